@@ -1,0 +1,33 @@
+#pragma once
+#include <cstdint>
+
+#include "base/function_ref.h"
+
+namespace impel {
+
+/// The half-open range [begin, end).
+struct Range {
+  int64_t begin = 0;
+  int64_t end = 0;
+
+  [[nodiscard]] int64_t size() const { return end - begin; }
+};
+
+/// One thread's place among those that run a `parallel` body.
+struct Worker {
+  int index = 0;
+  int count = 1;
+
+  /// This worker's part of [0, `items`). The parts are in order and differ in size by at most one.
+  [[nodiscard]] Range share(int64_t items) const {
+    return {items * index / count, items * (index + 1) / count};
+  }
+
+  /// Waits until every worker has arrived.
+  void barrier() const;
+};
+
+/// Runs `body` once on each of at most `threads` threads. It must not throw.
+void parallel(int threads, FunctionRef<void(Worker)> body);
+
+}  // namespace impel
