@@ -1,0 +1,72 @@
+#pragma once
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace impel {
+
+/// Where programs run. A small value: copy it freely.
+class Device {
+ public:
+  enum class Kind : uint8_t { Cpu, Reference };
+
+  /// With `threads` 0, every core that the process may use, a container's quota included.
+  [[nodiscard]] static Device cpu(int threads = 0);
+
+  /// Naive loops in f64, with no fusion. Slow, and the oracle that the others are tested against.
+  [[nodiscard]] static Device reference();
+
+  /// "auto", "cpu" or "reference". Throws `Error`, with the reason, for one that cannot be used.
+  [[nodiscard]] static Device parse(std::string_view name, int threads = 0);
+
+  [[nodiscard]] Kind kind() const { return kind_; }
+  [[nodiscard]] int threads() const { return threads_; }
+  /// As `parse` takes it.
+  [[nodiscard]] std::string name() const;
+  bool operator==(const Device&) const = default;
+
+ private:
+  Device(Kind kind, int threads) : kind_(kind), threads_(threads) {}
+
+  Kind kind_;
+  int threads_;
+};
+
+/// This thread's device for reading tensors, and for `compile` when it is given none.
+[[nodiscard]] Device default_device();
+
+/// Sets this thread's default device until the end of the scope.
+class UseDevice {
+ public:
+  explicit UseDevice(Device device);
+  ~UseDevice();
+  UseDevice(const UseDevice&) = delete;
+  UseDevice& operator=(const UseDevice&) = delete;
+
+ private:
+  Device previous_;
+};
+
+struct DeviceInfo {
+  std::string name;         ///< As `Device::parse` takes it.
+  std::string description;  ///< The hardware, and the instructions in use.
+  int threads = 0;
+  int64_t memory_bytes = 0;  ///< The most that a program may use.
+  std::string problem;       ///< Why it cannot be used, or empty.
+};
+
+[[nodiscard]] DeviceInfo describe(const Device& device);
+
+/// The devices that real work can run on, and those that it cannot, with the reason.
+[[nodiscard]] std::vector<DeviceInfo> list_devices();
+
+struct DeviceRates {
+  double flops_per_second = 0;  ///< Peak, in f32.
+  double bytes_per_second = 0;  ///< Reading from memory.
+};
+
+/// Takes a few tenths of a second.
+[[nodiscard]] DeviceRates measure_rates(const Device& device);
+
+}  // namespace impel

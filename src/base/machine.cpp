@@ -1,0 +1,83 @@
+#include "base/machine.h"
+
+#include <sched.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <filesystem>
+#include <fstream>
+#include <vector>
+
+#include "base/arithmetic.h"
+
+namespace impel {
+namespace {
+
+// What follows `prefix` on the first line of `file` that starts with it.
+std::string after_prefix(const char* file, std::string_view prefix) {
+  std::ifstream stream(file);
+  for (std::string line; std::getline(stream, line);) {
+    if (line.starts_with(prefix)) return line.substr(prefix.size());
+  }
+  return {};
+}
+
+// The process's control group and those above it, any of which may set a limit.
+std::vector<std::filesystem::path> control_groups() {
+  std::vector<std::filesystem::path> groups{"/sys/fs/cgroup"};
+  for (const auto& part : std::filesystem::path(after_prefix("/proc/self/cgroup", "0::/"))) {
+    groups.push_back(groups.back() / part);
+  }
+  return groups;
+}
+
+int64_t status_bytes(std::string_view field) {
+  return std::strtoll(after_prefix("/proc/self/status", field).c_str(), nullptr, 10) * 1024;
+}
+
+}  // namespace
+
+int usable_cores() {
+  static const int count = [] {
+    cpu_set_t mask;
+    int64_t cores = sched_getaffinity(0, sizeof mask, &mask) == 0 ? CPU_COUNT(&mask)
+                                                                  : sysconf(_SC_NPROCESSORS_ONLN);
+    for (const auto& group : control_groups()) {
+      int64_t quota = 0;
+      int64_t period = 0;
+      if (std::ifstream(group / "cpu.max") >> quota >> period) {
+        cores = std::min(cores, ceil_div(quota, period));
+      }
+    }
+    return static_cast<int>(std::max<int64_t>(cores, 1));
+  }();
+  return count;
+}
+
+int64_t usable_memory() {
+  static const int64_t limit = [] {
+    int64_t bytes = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
+    for (const auto& group : control_groups()) {
+      int64_t most = 0;
+      if (std::ifstream(group / "memory.max") >> most) bytes = std::min(bytes, most);
+    }
+    rlimit space{};
+    if (getrlimit(RLIMIT_AS, &space) == 0 && space.rlim_cur < static_cast<rlim_t>(bytes)) {
+      bytes = static_cast<int64_t>(space.rlim_cur);
+    }
+    return bytes;
+  }();
+  return limit;
+}
+
+std::string processor_name() {
+  const std::string name = after_prefix("/proc/cpuinfo", "model name\t: ");
+  return name.empty() ? "CPU" : name;
+}
+
+int64_t resident_bytes() { return status_bytes("VmRSS:"); }
+int64_t peak_resident_bytes() { return status_bytes("VmHWM:"); }
+
+}  // namespace impel
