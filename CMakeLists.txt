@@ -1,29 +1,56 @@
 cmake_minimum_required(VERSION 3.25)
 project(impel VERSION 0.1.0 LANGUAGES CXX)
 
+option(IMPEL_BUILD_COMPONENTS "Build the readers, the built-in models and the program" ON)
 option(IMPEL_BUILD_TESTS "Build the tests and the examples" ${PROJECT_IS_TOP_LEVEL})
 option(IMPEL_WERROR "Treat compiler warnings as errors" OFF)
 option(IMPEL_SANITIZE "Build with the address and undefined-behaviour sanitizers" OFF)
 
 include(cmake/Toolchain.cmake)
+include(cmake/Targets.cmake)
 
+# impel::engine: tensors, nn, safetensors, checkpoints, data sets, the loader and the trainer.
 find_package(fmt REQUIRED)
 find_package(hwy REQUIRED)
 find_package(nlohmann_json REQUIRED)
 find_package(OpenMP REQUIRED)
 find_package(Threads REQUIRED)
+impel_library(engine
+  TREES src/base src/ir src/compiler src/runtime src/backends src/tensor src/nn
+  FOLDERS src/formats src/data src/jobs
+  PRIVATE hwy::hwy OpenMP::OpenMP_CXX Threads::Threads)
 
-file(GLOB_RECURSE engine_sources CONFIGURE_DEPENDS
-  src/base/*.cpp src/ir/*.cpp src/compiler/*.cpp src/runtime/*.cpp src/backends/*.cpp
-  src/tensor/*.cpp src/nn/*.cpp)
-add_library(impel_engine STATIC ${engine_sources})
-add_library(impel::engine ALIAS impel_engine)
-impel_configure(impel_engine)
-target_include_directories(impel_engine PUBLIC include PRIVATE src)
-target_link_libraries(impel_engine PRIVATE
-  fmt::fmt hwy::hwy nlohmann_json::nlohmann_json OpenMP::OpenMP_CXX Threads::Threads)
+if(NOT IMPEL_BUILD_COMPONENTS)
+  return()
+endif()
+
+# impel::readers: IDX data sets, and PNG and JPEG images.
+find_package(JPEG REQUIRED)
+find_package(PkgConfig REQUIRED)
+find_package(PNG REQUIRED)
+find_package(ZLIB REQUIRED)
+pkg_check_modules(EXIF REQUIRED IMPORTED_TARGET libexif)
+impel_library(readers
+  TREES src/data/idx src/data/image
+  PUBLIC impel::engine
+  PRIVATE JPEG::JPEG PkgConfig::EXIF PNG::PNG ZLIB::ZLIB)
+
+# impel::commands: the built-in models, and each job of the command line as a function.
+impel_library(commands
+  TREES src/models src/jobs/commands
+  PUBLIC impel::readers)
+set_property(TARGET impel_commands PROPERTY COMPILE_DEFINITIONS IMPEL_VERSION="${PROJECT_VERSION}")
+
+find_package(CLI11 REQUIRED)
+file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.cpp)
+if(cli_sources)
+  impel_program(impel ${cli_sources})
+  target_link_libraries(impel PRIVATE
+    impel::commands CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json)
+endif()
 
 if(IMPEL_BUILD_TESTS)
   enable_testing()
   add_subdirectory(tests)
+  add_subdirectory(examples)
 endif()

@@ -1,0 +1,61 @@
+// A checkpoint is a folder with two independent parts: a model, in Hugging Face's layout, and the
+// state that a run needs to resume. docs/formats.md describes the files.
+#pragma once
+#include <filesystem>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "impel/safetensors.h"
+
+namespace impel {
+
+struct SavedModel {
+  std::string config = "{}";  ///< The architecture, as the text of a JSON object.
+  std::map<std::string, Tensor> weights;
+  std::vector<std::string> labels;   ///< The classes' names, if it has classes.
+  std::string preprocessing = "{}";  ///< How inputs are prepared, as the text of a JSON object.
+};
+
+/// Whether `folder` holds a model or resume state, whole or damaged, that a save would replace.
+[[nodiscard]] bool holds_checkpoint(const std::filesystem::path& folder);
+
+/// Reads the model of one save, even while a run is writing the next. The weights are mapped.
+/// Throws `Error` if a file is missing or damaged, or comes from a newer Impel.
+[[nodiscard]] SavedModel load_model(const std::filesystem::path& folder);
+
+/// Reads the last state committed by `CheckpointWriter::save_state`, or nothing if none was.
+/// Throws `Error` if even one bit of it has changed, or if it comes from a newer Impel.
+[[nodiscard]] std::optional<TensorFile> load_resume_state(const std::filesystem::path& folder);
+
+/// The right to write a checkpoint folder, which lasts until this object or its process ends.
+///
+/// A save that fails, with `RunError` on a full disk, or is killed leaves the last one whole. Save
+/// the model before the state that goes with it: a run killed in between then writes it again.
+class CheckpointWriter {
+ public:
+  /// Creates `folder` if need be and sweeps away what killed saves left in it.
+  /// Throws `Error` if it cannot be written or another writer has it.
+  explicit CheckpointWriter(const std::filesystem::path& folder);
+  ~CheckpointWriter();
+  CheckpointWriter(const CheckpointWriter&) = delete;
+  CheckpointWriter& operator=(const CheckpointWriter&) = delete;
+
+  /// Replacing a model with one of another config, labels or preprocessing takes several renames.
+  /// Between them the folder has no weights, rather than the wrong ones.
+  void save_model(const SavedModel& model);
+
+  /// Commits `state` as the next generation, and then removes the one before.
+  void save_state(const TensorFile& state);
+
+  /// Removes the resume state and keeps the model.
+  void discard_state();
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace impel

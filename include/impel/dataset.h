@@ -1,0 +1,87 @@
+#pragma once
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "impel/tensor.h"
+
+namespace impel {
+
+/// Numbered samples that all have the same fields, such as an image and its label.
+///
+/// Only the samples asked for are read, so the data may be larger than memory. Every member may be
+/// called from several threads at once, and a sample must be the same each time it is read.
+class Dataset {
+ public:
+  virtual ~Dataset() = default;
+
+  [[nodiscard]] virtual int64_t size() const = 0;
+
+  /// The types of one sample's fields, with no batch axis: say u8[1, 28, 28] and i64[].
+  [[nodiscard]] virtual std::vector<TensorType> fields() const = 0;
+
+  /// Writes field `f` of each of `samples`, one after another, to `buffers[f]`, which is aligned
+  /// and of exactly that size. The caller has checked that the samples exist.
+  virtual void read(std::span<const int64_t> samples,
+                    std::span<const std::span<std::byte>> buffers) const = 0;
+
+  /// A hash of the contents, by which a resumed run tells that its data has changed.
+  /// By default it reads every sample.
+  [[nodiscard]] virtual uint64_t fingerprint() const;
+
+  /// Every sample's value of `field`. Throws `Error` unless that is one integer or bool.
+  /// By default it reads every sample.
+  [[nodiscard]] virtual std::vector<int64_t> labels(int field) const;
+
+  /// Where a value comes from, to begin an error message: "labels.gz, sample 12".
+  [[nodiscard]] virtual std::string locate(int field, int64_t sample) const;
+};
+
+using DatasetPtr = std::shared_ptr<const Dataset>;
+
+/// One tensor for each field, with `samples` along a new first axis.
+/// Throws `Error` if there is no such sample.
+[[nodiscard]] Tensors read_batch(const Dataset& data, std::span<const int64_t> samples);
+
+/// Throws `Error`, naming the first culprit, unless every value of `field` is in [0, `classes`).
+void check_labels(const Dataset& data, int field, int64_t classes);
+
+/// Samples in memory: each tensor is a field, and its first axis counts the samples.
+[[nodiscard]] DatasetPtr make_dataset(const Tensors& fields);
+
+namespace detail {
+[[nodiscard]] Tensor stack_rows(const std::vector<std::vector<float>>& rows);
+}
+
+/// Samples of two fields: a row of `inputs`, which must be equally long, and a scalar target.
+template <Element T>
+[[nodiscard]] DatasetPtr make_dataset(const std::vector<std::vector<float>>& inputs,
+                                      const std::vector<T>& targets) {
+  const Shape shape{static_cast<int64_t>(targets.size())};
+  return make_dataset({detail::stack_rows(inputs), Tensor(targets, shape)});
+}
+
+/// A view of `samples` of `data`, in that order.
+[[nodiscard]] DatasetPtr subset(DatasetPtr data, std::vector<int64_t> samples);
+
+struct Split {
+  DatasetPtr train;
+  DatasetPtr validation;
+};
+
+struct HoldOutOptions {
+  double fraction = 0.2;
+  uint64_t seed = 0;
+  /// The field of class labels, if each class is to give its share. No class gives all it has.
+  std::optional<int> stratify_by;
+};
+
+/// Sets a random part of `data` aside for validation. Both parts keep the order of `data`.
+/// Throws `Error` if there are too few samples for each to have one.
+[[nodiscard]] Split hold_out(const DatasetPtr& data, const HoldOutOptions& options = {});
+
+}  // namespace impel
