@@ -1,0 +1,16 @@
+#pragma once
+#include <string_view>
+
+#include "impel/nn/module.h"
+
+namespace impel::nn {
+
+/// Throws `Error` unless `grads` has one tensor of the right shape for each unfrozen parameter.
+void check_gradients(std::string_view owner, const NamedVariables& parameters,
+                     const Tensors& grads);
+
+/// Outside `compile` each assignment is a program of its own. Computing the gradients first, with
+/// whatever else the backward pass gives, keeps each of those programs from repeating that pass.
+void eval_together(Tensors grads, const Tensors& others);
+
+}  // namespace impel::nn

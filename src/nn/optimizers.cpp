@@ -1,0 +1,177 @@
+#include "impel/nn/optimizers.h"
+
+#include <cmath>
+
+#include "base/format.h"
+#include "impel/gradient.h"
+#include "impel/ops.h"
+#include "nn/checks.h"
+#include "nn/gradients.h"
+#include "nn/named.h"
+
+namespace impel::nn {
+namespace {
+
+constexpr std::string_view kName = "Optimizer";
+
+Tensor checked_rate(double rate) {
+  check_not_negative(kName, "the learning rate", rate);
+  return scalar(static_cast<float>(rate));
+}
+
+void check_beta(std::string_view name, double beta) {
+  const bool sound = beta >= 0 && beta < 1;
+  if (!sound) fail("AdamW: {} must be at least 0 and below 1, not {}.", name, beta);
+}
+
+// 1 - beta^count. Written so, f32 would lose half its digits when beta is 0.999.
+Tensor bias_correction(double beta, const Tensor& count) {
+  if (beta == 0) return ones_like(count);
+  const Tensor half = tanh(count * (-std::log(beta) / 2));
+  return 2 * half / (1 + half);
+}
+
+Tensor element(const Tensor& list, int64_t index) {
+  return reshape(slice(list, 0, index, index + 1), {});
+}
+
+// Assigns all the values, or with a false `when`, none.
+void commit(Variables variables, Tensors values, const Tensor& when) {
+  for (size_t i = 0; i < values.size(); ++i) {
+    values[i] = cast(values[i], variables[i].dtype());
+    if (when.defined()) values[i] = where(when, values[i], variables[i]);
+  }
+  eval(values);
+  for (size_t i = 0; i < values.size(); ++i) variables[i].assign(values[i]);
+}
+
+}  // namespace
+
+Optimizer::Optimizer(const NamedVariables& parameters, std::vector<std::string> moments,
+                     double rate, Schedule schedule)
+    : parameters_(without_repeats(parameters)),
+      moment_names_(std::move(moments)),
+      schedule_(std::move(schedule)),
+      rate_(checked_rate(rate)),
+      steps_(zeros({}, DType::I64)),
+      parameter_steps_(zeros({std::ssize(parameters_)}, DType::I64)) {
+  if (parameters_.empty()) fail("{}: there are no parameters. Does visit() name them?", kName);
+  for (const auto& [name, variable] : parameters_) {
+    Variables& own = moments_.emplace_back();
+    while (own.size() < moment_names_.size()) own.emplace_back(zeros(variable.shape()));
+  }
+}
+
+Variables Optimizer::trainable() const { return trainable_of(parameters_); }
+
+void Optimizer::update(const Tensors& grads, const Tensor& when) {
+  check_gradients(kName, parameters_, grads);
+  if (when.defined() && when.type() != TensorType{DType::Bool, {}}) {
+    fail("{}: the condition of an update must be bool[], not {}.", kName, when.type());
+  }
+  eval_together(grads, when.defined() ? Tensors{when} : Tensors{});
+
+  // A parameter that is unfrozen late must get the bias corrections of its own first steps.
+  std::vector<int64_t> moving;
+  for (const auto& [name, variable] : parameters_) moving.push_back(variable.trainable() ? 1 : 0);
+  const Tensor counts = parameter_steps_ + Tensor(moving, parameter_steps_.shape());
+  const Rule apply = rule(learning_rate(), cast(counts, DType::F32));
+
+  auto grad = grads.begin();
+  for (int64_t i = 0; i < std::ssize(parameters_); ++i) {
+    if (moving[i] == 0) continue;
+    Variables changed = moments_[i];
+    const Variable& weight = parameters_[i].variable;
+    Update next{.index = i,
+                .grad = cast(*grad++, DType::F32),
+                .weight = cast(weight, DType::F32),
+                .moments = Tensors(changed.begin(), changed.end())};
+    apply(next);
+    changed.push_back(weight);
+    next.moments.push_back(next.weight);
+    commit(std::move(changed), std::move(next.moments), when);
+  }
+  commit({steps_, parameter_steps_}, {steps_ + 1, counts}, when);
+}
+
+Tensor Optimizer::minimize(const std::function<Tensor()>& loss) {
+  const ValueAndGrad result = value_and_grad(loss, trainable())();
+  eval_together(result.grads, {result.value});
+  update(result.grads);
+  return result.value;
+}
+
+Tensor Optimizer::learning_rate() const {
+  if (!schedule_) return rate_;
+  const Tensor share = schedule_(steps_);
+  if (share.rank() != 0) fail("{}: a schedule must give a scalar, not {}.", kName, share.type());
+  return rate_ * share;
+}
+
+void Optimizer::set_learning_rate(double rate) { rate_.assign(checked_rate(rate)); }
+
+NamedVariables Optimizer::state() const {
+  NamedVariables state{
+      {"steps", steps_}, {"learning_rate", rate_}, {"parameter_steps", parameter_steps_}};
+  for (size_t i = 0; i < parameters_.size(); ++i) {
+    if (!parameters_[i].variable.trainable()) continue;
+    for (size_t m = 0; m < moment_names_.size(); ++m) {
+      state.push_back({parameters_[i].name + "." + moment_names_[m], moments_[i][m]});
+    }
+  }
+  return state;
+}
+
+void Optimizer::load_state(const NamedTensors& entries) { load_values(state(), entries); }
+
+SGD::SGD(const NamedVariables& parameters, SGDOptions options)
+    : Optimizer(parameters,
+                std::vector<std::string>(options.momentum > 0 ? 1 : 0, "momentum_buffer"),
+                options.learning_rate, options.schedule),
+      options_(std::move(options)) {
+  check_not_negative("SGD", "momentum", options_.momentum);
+  check_not_negative("SGD", "the weight decay", options_.weight_decay);
+  if (options_.nesterov && options_.momentum == 0) fail("SGD: nesterov needs a momentum above 0.");
+}
+
+Optimizer::Rule SGD::rule(const Tensor& rate, const Tensor& /*counts*/) const {
+  return [this, rate](Update& update) {
+    Tensor direction = update.grad;
+    if (options_.weight_decay > 0) direction = direction + options_.weight_decay * update.weight;
+    if (options_.momentum > 0) {
+      Tensor& velocity = update.moments[0];
+      velocity = options_.momentum * velocity + direction;
+      direction = options_.nesterov ? direction + options_.momentum * velocity : velocity;
+    }
+    update.weight = update.weight - rate * direction;
+  };
+}
+
+bool is_matrix(const NamedVariable& parameter) { return parameter.variable.shape().rank() >= 2; }
+
+AdamW::AdamW(const NamedVariables& parameters, AdamWOptions options)
+    : Optimizer(parameters, {"exp_avg", "exp_avg_sq"}, options.learning_rate, options.schedule),
+      options_(std::move(options)) {
+  check_beta("beta1", options_.beta1);
+  check_beta("beta2", options_.beta2);
+  check_not_negative("AdamW", "epsilon", options_.epsilon);
+  check_not_negative("AdamW", "the weight decay", options_.weight_decay);
+}
+
+Optimizer::Rule AdamW::rule(const Tensor& rate, const Tensor& counts) const {
+  const Tensor step_sizes = rate / bias_correction(options_.beta1, counts);
+  const Tensor root_scales = rsqrt(bias_correction(options_.beta2, counts));
+  const Tensor kept = 1 - rate * options_.weight_decay;
+  return [=, this](Update& update) {
+    Tensor& mean = update.moments[0];
+    Tensor& power = update.moments[1];
+    mean = options_.beta1 * mean + (1 - options_.beta1) * update.grad;
+    power = options_.beta2 * power + (1 - options_.beta2) * square(update.grad);
+    const bool decays = !options_.decays || options_.decays(parameters()[update.index]);
+    if (decays && options_.weight_decay > 0) update.weight = update.weight * kept;
+    const Tensor root = sqrt(power) * element(root_scales, update.index) + options_.epsilon;
+    update.weight = update.weight - element(step_sizes, update.index) * (mean / root);
+  };
+}
+
+}  // namespace impel::nn
