@@ -50,7 +50,7 @@ using DatasetPtr = std::shared_ptr<const Dataset>;
 /// Throws `Error`, naming the first culprit, unless every value of `field` is in [0, `classes`).
 void check_labels(const Dataset& data, int field, int64_t classes);
 
-/// Samples in memory: each tensor is a field, and its first axis counts the samples.
+/// Samples copied into memory: each tensor is a field, and its first axis counts the samples.
 [[nodiscard]] DatasetPtr make_dataset(const Tensors& fields);
 
 namespace detail {

@@ -1,0 +1,190 @@
+#include "base/files.h"
+
+#include <fcntl.h>
+#include <sys/file.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <atomic>
+#include <cerrno>
+#include <system_error>
+
+#include "base/fail.h"
+
+namespace impel {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::string_view kUnfinishedPrefix = ".impel-unfinished-";
+
+[[noreturn]] void fail_to(std::string_view action, const Path& path, int code = errno) {
+  const std::string message = fmt::format("{}: cannot {}: {}", path.string(), action,
+                                          std::generic_category().message(code));
+  for (const int machines_fault : {ENOSPC, EDQUOT, EFBIG, EIO, ENOMEM, EMFILE, ENFILE}) {
+    if (code == machines_fault) throw RunError(message);
+  }
+  throw Error(message);
+}
+
+class Descriptor {
+ public:
+  // Without O_NONBLOCK, opening a named pipe would wait for a writer.
+  explicit Descriptor(const Path& path)
+      : value_(::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)) {
+    if (value_ < 0) fail_to("open", path);
+  }
+  ~Descriptor() {
+    if (value_ >= 0) ::close(value_);
+  }
+  Descriptor(const Descriptor&) = delete;
+  Descriptor& operator=(const Descriptor&) = delete;
+
+  [[nodiscard]] int get() const { return value_; }
+  [[nodiscard]] int release() { return std::exchange(value_, -1); }
+
+ private:
+  int value_;
+};
+
+Path parent_of(const Path& path) { return path.has_parent_path() ? path.parent_path() : "."; }
+
+// Makes the creation, renaming or removal of `path` durable.
+void sync_entry(const Path& path) {
+  const Descriptor folder(parent_of(path));
+  // Some network file systems cannot sync a folder, and say so with EINVAL.
+  if (::fsync(folder.get()) != 0 && errno != EINVAL) fail_to("write", path);
+}
+
+fs::file_status status_of(const Path& path) {
+  std::error_code ignored;
+  return fs::status(path, ignored);
+}
+
+}  // namespace
+
+MappedFile::MappedFile(Path path) : path_(std::move(path)) {
+  const Descriptor file(path_);
+  struct stat status{};
+  if (::fstat(file.get(), &status) != 0) fail_to("read", path_);
+  if (S_ISDIR(status.st_mode)) fail("{}: is a folder, not a file", path_.string());
+  if (!S_ISREG(status.st_mode)) fail("{}: is a pipe or a device, not a file", path_.string());
+  identity_ = {status.st_dev, status.st_ino};
+  size_ = status.st_size;
+  if (size_ == 0) return;
+
+  void* address = ::mmap(nullptr, size_, PROT_READ, MAP_PRIVATE, file.get(), 0);
+  if (address == MAP_FAILED) fail_to("read", path_);
+  data_ = static_cast<std::byte*>(address);
+}
+
+MappedFile::~MappedFile() {
+  if (data_ != nullptr) ::munmap(data_, size_);
+}
+
+bool MappedFile::replaced() const {
+  struct stat status{};
+  if (::stat(path_.c_str(), &status) != 0) return true;
+  return status.st_dev != identity_.first || status.st_ino != identity_.second;
+}
+
+AtomicFile::AtomicFile(Path path) : path_(std::move(path)) {
+  // A rename would replace even a device such as /dev/null.
+  if (path_exists(path_) && !is_file(path_)) {
+    fail("{}: cannot write: it exists and is not a file", path_.string());
+  }
+  static std::atomic<uint64_t> count = 0;
+  do {
+    temporary_ = parent_of(path_) / fmt::format("{}{}-{}", kUnfinishedPrefix, ::getpid(), count++);
+    descriptor_ = ::open(temporary_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+  } while (descriptor_ < 0 && errno == EEXIST);
+  if (descriptor_ < 0) fail_to("write", path_);
+}
+
+AtomicFile::~AtomicFile() {
+  if (descriptor_ >= 0) ::close(descriptor_);
+  if (!temporary_.empty()) ::unlink(temporary_.c_str());
+}
+
+void AtomicFile::write(std::span<const std::byte> bytes) {
+  while (!bytes.empty()) {
+    const ssize_t written = ::write(descriptor_, bytes.data(), bytes.size());
+    if (written < 0 && errno != EINTR) fail_to("write", path_);
+    if (written > 0) bytes = bytes.subspan(written);
+  }
+}
+
+void AtomicFile::finish() {
+  if (descriptor_ < 0) return;
+  if (::fsync(descriptor_) != 0) fail_to("write", path_);
+  if (::close(std::exchange(descriptor_, -1)) != 0) fail_to("write", path_);
+}
+
+void AtomicFile::commit() {
+  finish();
+  if (::rename(temporary_.c_str(), path_.c_str()) != 0) fail_to("write", path_);
+  temporary_.clear();
+  sync_entry(path_);
+}
+
+void write_file(const Path& path, std::string_view text) {
+  AtomicFile file(path);
+  file.write(text);
+  file.commit();
+}
+
+bool is_unfinished(const Path& path) {
+  return path.filename().string().starts_with(kUnfinishedPrefix);
+}
+
+bool path_exists(const Path& path) { return fs::exists(status_of(path)); }
+bool is_folder(const Path& path) { return fs::is_directory(status_of(path)); }
+bool is_file(const Path& path) { return fs::is_regular_file(status_of(path)); }
+
+std::vector<Path> list_folder(const Path& folder) {
+  std::vector<Path> paths;
+  std::error_code error;
+  for (fs::directory_iterator entry(folder, error); !error && entry != fs::directory_iterator();
+       entry.increment(error)) {
+    paths.push_back(entry->path());
+  }
+  if (error) fail_to("list the folder", folder, error.value());
+  std::ranges::sort(paths);
+  return paths;
+}
+
+void create_folder(const Path& folder) {
+  if (folder.empty()) fail("the name of the folder is empty");
+  Path partial;
+  for (const Path& part : folder) {
+    partial /= part;
+    if (is_folder(partial)) continue;
+    if (path_exists(partial)) fail("{}: is a file, not a folder", partial.string());
+    if (::mkdir(partial.c_str(), 0777) != 0 && errno != EEXIST) {
+      fail_to("create the folder", partial);
+    }
+    sync_entry(partial);
+  }
+}
+
+void remove_file(const Path& path) {
+  std::error_code error;
+  if (fs::remove(path, error)) sync_entry(path);
+  if (error) fail_to("remove", path, error.value());
+}
+
+FolderLock::FolderLock(const Path& folder) {
+  Descriptor opened(folder);
+  if (::faccessat(AT_FDCWD, folder.c_str(), W_OK | X_OK, AT_EACCESS) != 0) fail_to("write", folder);
+  if (::flock(opened.get(), LOCK_EX | LOCK_NB) != 0) {
+    if (errno == EWOULDBLOCK) fail("{}: another run is writing to this folder", folder.string());
+    fail_to("lock", folder);
+  }
+  descriptor_ = opened.release();
+}
+
+FolderLock::~FolderLock() { ::close(descriptor_); }
+
+}  // namespace impel

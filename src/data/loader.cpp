@@ -1,0 +1,201 @@
+#include "impel/loader.h"
+
+#include <algorithm>
+#include <condition_variable>
+#include <deque>
+#include <exception>
+#include <mutex>
+#include <numeric>
+#include <thread>
+
+#include "base/arithmetic.h"
+#include "base/fail.h"
+#include "data/batch.h"
+#include "data/shuffle.h"
+
+namespace impel {
+namespace {
+
+constexpr int64_t kPrefetchBytes = 4 << 20;
+constexpr int64_t kMinDepth = 2;
+constexpr int64_t kMaxDepth = 256;
+
+// Keeps the order of samples apart from other uses of the same seed.
+constexpr uint64_t kShuffleStream = 0x73687566666c65;
+
+// Takes batches back when their tensors die: fresh memory would cost a page fault every 4 KiB.
+class BatchPool : public std::enable_shared_from_this<BatchPool> {
+ public:
+  BatchPool(std::vector<TensorType> fields, int64_t batch_size, int64_t most_spare)
+      : fields_(std::move(fields)), batch_size_(batch_size) {
+    spare_.reserve(most_spare);
+  }
+
+  std::shared_ptr<Batch> take() {
+    std::unique_ptr<Batch> batch = take_spare();
+    if (!batch) batch = std::make_unique<Batch>(fields_, batch_size_);
+    return {batch.release(), [pool = weak_from_this()](Batch* used) {
+              std::unique_ptr<Batch> owned(used);
+              if (const auto alive = pool.lock()) alive->keep(std::move(owned));
+            }};
+  }
+
+ private:
+  std::unique_ptr<Batch> take_spare() {
+    const std::lock_guard lock(mutex_);
+    if (spare_.empty()) return nullptr;
+    std::unique_ptr<Batch> batch = std::move(spare_.back());
+    spare_.pop_back();
+    return batch;
+  }
+
+  void keep(std::unique_ptr<Batch> batch) {
+    const std::lock_guard lock(mutex_);
+    if (spare_.size() < spare_.capacity()) spare_.push_back(std::move(batch));
+  }
+
+  std::vector<TensorType> fields_;
+  int64_t batch_size_;
+  std::mutex mutex_;
+  std::vector<std::unique_ptr<Batch>> spare_;
+};
+
+}  // namespace
+
+// The thread fills the queue and then sleeps until half of it is gone. Every core is busy with
+// the step, so each waking stalls a step, and a few long ones cost less than many short ones.
+class Loader::Prefetcher {
+ public:
+  Prefetcher(DatasetPtr data, const LoaderOptions& options)
+      : data_(std::move(data)),
+        options_(options),
+        size_(data_->size()),
+        batch_size_(std::min(options.batch_size, std::max<int64_t>(size_, 1))),
+        batch_bytes_(batch_size_ * sample_bytes(*data_)),
+        depth_(std::clamp(kPrefetchBytes / batch_bytes_, kMinDepth, kMaxDepth)),
+        pool_(std::make_shared<BatchPool>(data_->fields(), batch_size_, depth_ + 2)) {}
+  ~Prefetcher() { stop(); }
+  Prefetcher(const Prefetcher&) = delete;
+  Prefetcher& operator=(const Prefetcher&) = delete;
+
+  [[nodiscard]] int64_t batches() const { return ceil_div(size_, batch_size_); }
+  [[nodiscard]] int64_t prefetch_bytes() const {
+    return std::min(depth_, batches()) * batch_bytes_;
+  }
+
+  void start(int64_t epoch, int64_t batch) {
+    stop();
+    ready_.clear();
+    failure_ = nullptr;
+    stopping_ = false;
+    position_ = batch;
+    thread_ = std::thread([this, epoch, batch] { run(epoch, batch); });
+  }
+
+  std::shared_ptr<Batch> next() {
+    if (!thread_.joinable()) start(0, 0);
+    if (position_ == batches()) return nullptr;
+    std::unique_lock lock(mutex_);
+    has_batch_.wait(lock, [&] { return !ready_.empty() || failure_; });
+    if (ready_.empty()) std::rethrow_exception(failure_);
+    std::shared_ptr<Batch> batch = std::move(ready_.front());
+    ready_.pop_front();
+    const bool wake = std::ssize(ready_) == depth_ / 2;
+    lock.unlock();
+    if (wake) has_room_.notify_one();
+    ++position_;
+    return batch;
+  }
+
+ private:
+  void stop() {
+    if (!thread_.joinable()) return;
+    publish([&] { stopping_ = true; }, has_room_);
+    thread_.join();
+  }
+
+  void publish(const auto& change, std::condition_variable& waiter) {
+    {
+      const std::lock_guard lock(mutex_);
+      change();
+    }
+    waiter.notify_one();
+  }
+
+  // False once the thread should end.
+  bool wait_for_room() {
+    std::unique_lock lock(mutex_);
+    if (std::ssize(ready_) == depth_) {
+      has_room_.wait(lock, [&] { return stopping_ || std::ssize(ready_) <= depth_ / 2; });
+    }
+    return !stopping_;
+  }
+
+  [[nodiscard]] std::vector<int64_t> order_of(int64_t epoch) const {
+    std::vector<int64_t> order(size_);
+    std::iota(order.begin(), order.end(), int64_t{0});
+    if (options_.shuffle) {
+      shuffle(order, random_bits(random_bits(kShuffleStream, options_.seed), epoch));
+    }
+    return order;
+  }
+
+  void run(int64_t epoch, int64_t first_batch) {
+    try {
+      const std::vector<int64_t> order = order_of(epoch);
+      for (int64_t at = first_batch * batch_size_; at < size_ && wait_for_room();
+           at += batch_size_) {
+        std::shared_ptr<Batch> batch = pool_->take();
+        batch->read(*data_, std::span(order).subspan(at, std::min(batch_size_, size_ - at)));
+        publish([&] { ready_.push_back(std::move(batch)); }, has_batch_);
+      }
+    } catch (...) {
+      publish([&] { failure_ = std::current_exception(); }, has_batch_);
+    }
+  }
+
+  const DatasetPtr data_;
+  const LoaderOptions options_;
+  const int64_t size_;
+  const int64_t batch_size_;
+  const int64_t batch_bytes_;
+  const int64_t depth_;
+  const std::shared_ptr<BatchPool> pool_;
+
+  int64_t position_ = 0;  // The batch that the consumer gets next.
+  std::thread thread_;
+
+  std::mutex mutex_;  // Guards all that follows.
+  std::condition_variable has_batch_;
+  std::condition_variable has_room_;
+  std::deque<std::shared_ptr<Batch>> ready_;
+  std::exception_ptr failure_;
+  bool stopping_ = false;
+};
+
+Loader::Loader(DatasetPtr data, const LoaderOptions& options) {
+  if (!data) fail("Loader: there is no data set");
+  if (options.batch_size < 1) fail("the batch size must be at least 1, not {}", options.batch_size);
+  prefetcher_ = std::make_unique<Prefetcher>(std::move(data), options);
+}
+
+Loader::~Loader() = default;
+
+int64_t Loader::batches() const { return prefetcher_->batches(); }
+int64_t Loader::prefetch_bytes() const { return prefetcher_->prefetch_bytes(); }
+
+void Loader::start(int64_t epoch, int64_t batch) {
+  if (epoch < 0 || batch < 0 || batch > batches()) {
+    fail("Loader: cannot start at batch {} of epoch {}: an epoch has {} batches", batch, epoch,
+         batches());
+  }
+  prefetcher_->start(epoch, batch);
+}
+
+std::optional<Tensors> Loader::next() {
+  const std::shared_ptr<Batch> batch = prefetcher_->next();
+  if (!batch) return std::nullopt;
+  return Batch::to_tensors(batch);
+}
+
+}  // namespace impel

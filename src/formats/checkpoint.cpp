@@ -1,0 +1,276 @@
+#include "impel/checkpoint.h"
+
+#include <algorithm>
+#include <charconv>
+#include <list>
+
+#include "base/fail.h"
+#include "formats/checksum.h"
+#include "formats/json.h"
+#include "formats/safetensors_io.h"
+
+namespace impel {
+namespace {
+
+constexpr int kFormatVersion = 1;
+
+constexpr std::string_view kConfigName = "config.json";
+constexpr std::string_view kWeightsName = "model.safetensors";
+constexpr std::string_view kDescriptionName = "impel.json";
+
+Path resume_folder(const Path& folder) { return folder / "resume"; }
+Path manifest_path(const Path& folder) { return resume_folder(folder) / "manifest.json"; }
+
+Json read_json(const Path& path) {
+  return parse_json_object(MappedFile(path).text(), path.string());
+}
+
+std::string to_text(const Json& json, const Path& path) {
+  return write_json(json, path.string(), 2) + "\n";
+}
+
+int64_t count_in(const Json& json, std::string_view key, const Path& path) {
+  return to_count(member(json, key, Json::value_t::number_unsigned, path.string()), path.string());
+}
+
+Json read_versioned_json(const Path& path) {
+  Json json = read_json(path);
+  const int64_t version = count_in(json, "format_version", path);
+  if (version > kFormatVersion) {
+    fail("{}: has format version {}, but this Impel reads up to {}. Use a newer Impel.",
+         path.string(), version, kFormatVersion);
+  }
+  if (version == 0) fail("{}: is damaged: there is no format version 0", path.string());
+  return json;
+}
+
+// The model's files.
+
+SavedModel read_description(const Path& folder) {
+  const std::string source = (folder / kDescriptionName).string();
+  const Json json = read_versioned_json(source);
+  SavedModel model;
+  for (const Json& label : member(json, "labels", Json::value_t::array, source)) {
+    if (!label.is_string()) fail("{}: the label {} is not in quotes", source, excerpt(label));
+    model.labels.push_back(label.get<std::string>());
+  }
+  model.preprocessing = member(json, "preprocessing", Json::value_t::object, source).dump();
+  model.config = read_json(folder / kConfigName).dump();
+  return model;
+}
+
+void check_model_files(const Path& folder) {
+  if (!path_exists(folder)) fail("{}: there is no such folder", folder.string());
+  if (!is_folder(folder)) fail("{}: is a file, but a checkpoint is a folder", folder.string());
+  // A newer format may have other files, so its version is the thing to report.
+  if (is_file(folder / kDescriptionName)) read_versioned_json(folder / kDescriptionName);
+  for (const std::string_view name : {kDescriptionName, kConfigName, kWeightsName}) {
+    if (!path_exists(folder / name)) {
+      fail("{}: holds no complete model: {} is missing", folder.string(), name);
+    }
+  }
+}
+
+// The resume state. The manifest holds a number rather than a name, so it can point nowhere else.
+
+struct Manifest {
+  int64_t generation = 0;
+  int64_t bytes = 0;
+  std::string checksum;
+
+  bool operator==(const Manifest&) const = default;
+};
+
+constexpr std::string_view kStatePrefix = "state-";
+
+Path state_path(const Path& folder, int64_t generation) {
+  return resume_folder(folder) / fmt::format("{}{:06}.safetensors", kStatePrefix, generation);
+}
+
+// Those that have a file, committed or not, in rising order.
+std::vector<int64_t> generations_in(const Path& folder) {
+  std::vector<int64_t> generations;
+  if (!is_folder(resume_folder(folder))) return generations;
+  for (const Path& path : list_folder(resume_folder(folder))) {
+    const std::string name = path.filename().string();
+    if (!name.starts_with(kStatePrefix)) continue;
+    int64_t generation = 0;
+    std::from_chars(name.data() + kStatePrefix.size(), name.data() + name.size(), generation);
+    if (path == state_path(folder, generation)) generations.push_back(generation);
+  }
+  std::ranges::sort(generations);
+  return generations;
+}
+
+Manifest manifest_of(const MappedFile& state, int64_t generation) {
+  return {generation, std::ssize(state.bytes()), fmt::format("{:016x}", checksum(state.bytes()))};
+}
+
+std::optional<Manifest> read_manifest(const Path& folder) {
+  const Path path = manifest_path(folder);
+  // Only the first generation is ever written before there is a manifest.
+  const std::vector<int64_t> generations = generations_in(folder);
+  if (!path_exists(path)) {
+    if (generations.empty() || generations.back() <= 1) return std::nullopt;
+    fail("{}: is missing, so the resume state is damaged", path.string());
+  }
+  const Json json = read_versioned_json(path);
+  if (json.contains("discarded")) return std::nullopt;
+  return Manifest{
+      count_in(json, "generation", path), count_in(json, "bytes", path),
+      member(json, "checksum", Json::value_t::string, path.string()).get<std::string>()};
+}
+
+void write_manifest(const Path& folder, Json json) {
+  json["format_version"] = kFormatVersion;
+  write_file(manifest_path(folder), to_text(json, manifest_path(folder)));
+}
+
+TensorFile read_state(const Path& folder, const Manifest& expected) {
+  const Path path = state_path(folder, expected.generation);
+  if (!path_exists(path)) fail("{}: is missing, so the resume state is damaged", path.string());
+  const auto file = std::make_shared<MappedFile>(path);
+  const Manifest found = manifest_of(*file, expected.generation);
+  if (found.bytes != expected.bytes) {
+    fail("{}: is damaged: it has {} bytes, but manifest.json records {}", path.string(),
+         found.bytes, expected.bytes);
+  }
+  if (found.checksum != expected.checksum) {
+    fail("{}: is damaged: its checksum is not the one in manifest.json", path.string());
+  }
+  return read_safetensors(file);
+}
+
+// Generations are counted from 1, so keeping 0 keeps none.
+void remove_states(const Path& folder, int64_t keep) {
+  for (const int64_t generation : generations_in(folder)) {
+    if (generation != keep) remove_file(state_path(folder, generation));
+  }
+}
+
+void remove_unfinished(const Path& folder) {
+  if (!is_folder(folder)) return;
+  for (const Path& path : list_folder(folder)) {
+    if (is_unfinished(path)) remove_file(path);
+  }
+}
+
+}  // namespace
+
+bool holds_checkpoint(const Path& folder) {
+  return path_exists(folder / kConfigName) || path_exists(folder / kWeightsName) ||
+         path_exists(folder / kDescriptionName) || path_exists(manifest_path(folder)) ||
+         !generations_in(folder).empty();
+}
+
+SavedModel load_model(const Path& folder) {
+  // The description changes only while there are no weights. So if the same weights are there
+  // before and after it is read, they belong to it.
+  while (true) {
+    check_model_files(folder);
+    const auto weights = std::make_shared<MappedFile>(folder / kWeightsName);
+    SavedModel model = read_description(folder);
+    if (weights->replaced()) continue;
+    model.weights = read_safetensors(weights).tensors;
+    return model;
+  }
+}
+
+std::optional<TensorFile> load_resume_state(const Path& folder) {
+  while (const std::optional<Manifest> manifest = read_manifest(folder)) {
+    try {
+      return read_state(folder, *manifest);
+    } catch (const Error&) {
+      // It is no damage if a writer has meanwhile committed the next generation.
+      if (read_manifest(folder) == manifest) throw;
+    }
+  }
+  return std::nullopt;
+}
+
+struct CheckpointWriter::State {
+  explicit State(const Path& path) : folder(path), lock(path) {}
+
+  Path folder;
+  FolderLock lock;
+  int64_t generation = 0;
+};
+
+CheckpointWriter::CheckpointWriter(const Path& folder) {
+  create_folder(folder);
+  state_ = std::make_unique<State>(folder);
+  remove_unfinished(folder);
+  remove_unfinished(resume_folder(folder));
+  try {
+    state_->generation = read_manifest(folder).value_or(Manifest{}).generation;
+  } catch (const Error&) {
+    // Without a manifest to say which state is the good one, all stay until the next commit.
+    const std::vector<int64_t> generations = generations_in(folder);
+    state_->generation = generations.empty() ? 0 : generations.back();
+    return;
+  }
+  remove_states(folder, state_->generation);
+}
+
+CheckpointWriter::~CheckpointWriter() = default;
+
+void CheckpointWriter::save_model(const SavedModel& model) {
+  const Path& folder = state_->folder;
+  const Json config = parse_json_object(model.config, "the model's config");
+  const Json description{
+      {"format_version", kFormatVersion},
+      {"labels", model.labels},
+      {"preprocessing", parse_json_object(model.preprocessing, "the model's preprocessing")}};
+
+  // Everything is on the disk before anything is replaced, so a full disk costs nothing.
+  std::list<AtomicFile> changed;
+  const auto stage = [&](const Path& path, const Json& json) {
+    const std::string text = to_text(json, path);
+    if (is_file(path) && MappedFile(path).text() == text) return;
+    changed.emplace_back(path).write(text);
+    changed.back().finish();
+  };
+  stage(folder / kConfigName, config);
+  stage(folder / kDescriptionName, description);
+  AtomicFile weights(folder / kWeightsName);
+  // transformers opens only files that declare PyTorch's layout.
+  write_safetensors(weights, {model.weights, {{"format", "pt"}}});
+  weights.finish();
+
+  if (!changed.empty()) remove_file(weights.path());
+  for (AtomicFile& file : changed) file.commit();
+  weights.commit();
+}
+
+void CheckpointWriter::save_state(const TensorFile& state) {
+  const Path& folder = state_->folder;
+  const int64_t generation = state_->generation + 1;
+  create_folder(resume_folder(folder));
+  save_safetensors(state_path(folder, generation), state);
+
+  const Manifest manifest = manifest_of(MappedFile(state_path(folder, generation)), generation);
+  try {
+    write_manifest(
+        folder,
+        {{"generation", generation}, {"bytes", manifest.bytes}, {"checksum", manifest.checksum}});
+  } catch (const Error&) {
+    // The rename may have been made and only the sync failed, so this file is never rewritten.
+    if (path_exists(manifest_path(folder))) state_->generation = generation;
+    throw;
+  }
+  state_->generation = generation;
+  remove_states(folder, generation);
+}
+
+void CheckpointWriter::discard_state() {
+  const Path& folder = state_->folder;
+  if (!is_folder(resume_folder(folder))) return;
+  // Removing either file first would, after a kill, look like damage.
+  write_manifest(folder, {{"discarded", true}});
+  remove_states(folder, 0);
+  remove_file(manifest_path(folder));
+  state_->generation = 0;
+  if (list_folder(resume_folder(folder)).empty()) remove_file(resume_folder(folder));
+}
+
+}  // namespace impel
