@@ -32,8 +32,7 @@ struct SavedModel {
 
 /// The right to write a checkpoint folder, which lasts until this object or its process ends.
 ///
-/// A save that fails, with `RunError` on a full disk, or is killed leaves the last one whole. Save
-/// the model before the state that goes with it: a run killed in between then writes it again.
+/// A save that fails, with `RunError` on a full disk, or is killed leaves the last one whole.
 class CheckpointWriter {
  public:
   /// Creates `folder` if need be and sweeps away what killed saves left in it.

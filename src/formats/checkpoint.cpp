@@ -94,7 +94,7 @@ std::vector<int64_t> generations_in(const Path& folder) {
   for (const Path& path : list_folder(resume_folder(folder))) {
     const std::string name = path.filename().string();
     if (!name.starts_with(kStatePrefix)) continue;
-    int64_t generation = 0;
+    uint32_t generation = 0;
     std::from_chars(name.data() + kStatePrefix.size(), name.data() + name.size(), generation);
     if (path == state_path(folder, generation)) generations.push_back(generation);
   }
@@ -139,6 +139,18 @@ TensorFile read_state(const Path& folder, const Manifest& expected) {
     fail("{}: is damaged: its checksum is not the one in manifest.json", path.string());
   }
   return read_safetensors(file);
+}
+
+// 0 if nothing has been committed, and nothing if the manifest is damaged.
+std::optional<int64_t> committed_generation(const Path& folder) {
+  try {
+    const std::optional<Manifest> manifest = read_manifest(folder);
+    if (!manifest) return 0;
+    if (!path_exists(state_path(folder, manifest->generation))) return std::nullopt;
+    return manifest->generation;
+  } catch (const Error&) {
+    return std::nullopt;
+  }
 }
 
 // Generations are counted from 1, so keeping 0 keeps none.
@@ -201,15 +213,13 @@ CheckpointWriter::CheckpointWriter(const Path& folder) {
   state_ = std::make_unique<State>(folder);
   remove_unfinished(folder);
   remove_unfinished(resume_folder(folder));
-  try {
-    state_->generation = read_manifest(folder).value_or(Manifest{}).generation;
-  } catch (const Error&) {
-    // Without a manifest to say which state is the good one, all stay until the next commit.
-    const std::vector<int64_t> generations = generations_in(folder);
-    state_->generation = generations.empty() ? 0 : generations.back();
-    return;
+  if (const std::optional<int64_t> committed = committed_generation(folder)) {
+    state_->generation = *committed;
+    remove_states(folder, *committed);
+  } else if (const std::vector<int64_t> found = generations_in(folder); !found.empty()) {
+    // Nothing says which state is the good one, so all stay until the next commit.
+    state_->generation = found.back();
   }
-  remove_states(folder, state_->generation);
 }
 
 CheckpointWriter::~CheckpointWriter() = default;
