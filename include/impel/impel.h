@@ -1,0 +1,22 @@
+// The whole public API. idx.h and image.h need `impel::readers`, and models.h and commands.h need
+// `impel::commands`, but only if they are used.
+#pragma once
+#include "impel/checkpoint.h"
+#include "impel/commands.h"
+#include "impel/compile.h"
+#include "impel/dataset.h"
+#include "impel/device.h"
+#include "impel/evaluate.h"
+#include "impel/functional.h"
+#include "impel/gradient.h"
+#include "impel/idx.h"
+#include "impel/image.h"
+#include "impel/loader.h"
+#include "impel/models.h"
+#include "impel/nn/init.h"
+#include "impel/nn/layers.h"
+#include "impel/nn/optimizers.h"
+#include "impel/ops.h"
+#include "impel/random.h"
+#include "impel/safetensors.h"
+#include "impel/trainer.h"

@@ -1,0 +1,41 @@
+// What training and evaluation ask of a model, and where they run.
+#pragma once
+#include <functional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "impel/nn/losses.h"
+
+namespace impel {
+
+/// A figure that is averaged over a data set: the total of its sums over the total of its counts.
+struct Metric {
+  std::string name;
+  nn::LossFunction measure;
+  bool higher_is_better = true;
+};
+
+/// "accuracy": the share of integer labels [...] that score highest in the output [..., classes].
+/// Those equal to `ignore` are not counted.
+[[nodiscard]] Metric accuracy(int64_t ignore = -100);
+
+/// How batches meet a model. A batch's last field is the target, and the others are the inputs.
+struct Task {
+  nn::LossFunction loss = nn::cross_entropy_loss;
+  std::vector<Metric> metrics;
+  /// From the inputs to the model's output. Leave it out to apply an `nn::Layer` to the only input.
+  std::function<Tensor(const Tensors& inputs)> forward;
+};
+
+/// Where and how a job runs. What is left automatic is taken from the run that is resumed, if there
+/// is one, and otherwise from `default_device()`.
+struct Execution {
+  std::string device = "auto";     ///< As `Device::parse` takes it.
+  int threads = 0;                 ///< 0 is automatic.
+  std::string precision = "auto";  ///< "auto" or "fp32".
+  /// Given each program's graph as text after each pass.
+  std::function<void(std::string_view pass, std::string_view graph)> on_pass;
+};
+
+}  // namespace impel
