@@ -4,7 +4,7 @@
 #include <span>
 #include <string>
 
-struct z_stream_s;
+struct z_stream_s;  // NOLINT(readability-identifier-naming): the name is zlib's.
 
 namespace impel {
 
