@@ -1,5 +1,6 @@
 #include "impel/nn/optimizers.h"
 
+#include <algorithm>
 #include <cmath>
 
 #include "base/format.h"
@@ -101,9 +102,9 @@ Tensor Optimizer::minimize(const std::function<Tensor()>& loss) {
   return result.value;
 }
 
-Tensor Optimizer::learning_rate() const {
+Tensor Optimizer::learning_rate(const Tensor& step) const {
   if (!schedule_) return rate_;
-  const Tensor share = schedule_(steps_);
+  const Tensor share = schedule_(step);
   if (share.rank() != 0) fail("{}: a schedule must give a scalar, not {}.", kName, share.type());
   return rate_ * share;
 }
@@ -134,6 +135,12 @@ SGD::SGD(const NamedVariables& parameters, SGDOptions options)
   if (options_.nesterov && options_.momentum == 0) fail("SGD: nesterov needs a momentum above 0.");
 }
 
+std::map<std::string, std::string> SGD::settings() const {
+  return {{"optimizer", options_.nesterov ? "Nesterov SGD" : "SGD"},
+          {"momentum", fmt::format("{}", options_.momentum)},
+          {"weight decay", fmt::format("{}", options_.weight_decay)}};
+}
+
 Optimizer::Rule SGD::rule(const Tensor& rate, const Tensor& /*counts*/) const {
   return [this, rate](Update& update) {
     Tensor direction = update.grad;
@@ -156,6 +163,19 @@ AdamW::AdamW(const NamedVariables& parameters, AdamWOptions options)
   check_beta("beta2", options_.beta2);
   check_not_negative("AdamW", "epsilon", options_.epsilon);
   check_not_negative("AdamW", "the weight decay", options_.weight_decay);
+  for (const NamedVariable& parameter : Optimizer::parameters()) {
+    decays_.push_back(options_.weight_decay > 0 &&
+                      (!options_.decays || options_.decays(parameter)));
+  }
+}
+
+std::map<std::string, std::string> AdamW::settings() const {
+  return {{"optimizer", "AdamW"},
+          {"beta1", fmt::format("{}", options_.beta1)},
+          {"beta2", fmt::format("{}", options_.beta2)},
+          {"epsilon", fmt::format("{}", options_.epsilon)},
+          {"weight decay", fmt::format("{}", options_.weight_decay)},
+          {"decaying parameters", fmt::format("{}", std::ranges::count(decays_, true))}};
 }
 
 Optimizer::Rule AdamW::rule(const Tensor& rate, const Tensor& counts) const {
@@ -167,8 +187,7 @@ Optimizer::Rule AdamW::rule(const Tensor& rate, const Tensor& counts) const {
     Tensor& power = update.moments[1];
     mean = options_.beta1 * mean + (1 - options_.beta1) * update.grad;
     power = options_.beta2 * power + (1 - options_.beta2) * square(update.grad);
-    const bool decays = !options_.decays || options_.decays(parameters()[update.index]);
-    if (decays && options_.weight_decay > 0) update.weight = update.weight * kept;
+    if (decays_[update.index]) update.weight = update.weight * kept;
     const Tensor root = sqrt(power) * element(root_scales, update.index) + options_.epsilon;
     update.weight = update.weight - element(step_sizes, update.index) * (mean / root);
   };

@@ -35,7 +35,9 @@ class Optimizer {
   /// The number of updates made, an i64 scalar.
   [[nodiscard]] Tensor steps() const { return steps_.value(); }
   /// The rate of the next update, schedule included, an f32 scalar.
-  [[nodiscard]] Tensor learning_rate() const;
+  [[nodiscard]] Tensor learning_rate() const { return learning_rate(steps_); }
+  /// The rate of the update that follows `step` others, an i64 scalar.
+  [[nodiscard]] Tensor learning_rate(const Tensor& step) const;
   /// Sets the rate that the schedule scales, also for steps already compiled.
   void set_learning_rate(double rate);
 
@@ -44,6 +46,9 @@ class Optimizer {
   [[nodiscard]] NamedVariables state() const;
   /// As `load_values`.
   void load_state(const NamedTensors& entries);
+
+  /// Its kind and options as text, apart from the rate, so that resuming can name what changed.
+  [[nodiscard]] virtual std::map<std::string, std::string> settings() const { return {}; }
 
  protected:
   /// One parameter's part in an update, all in f32. A rule replaces `weight` and `moments`.
@@ -88,6 +93,7 @@ struct SGDOptions {
 class SGD : public Optimizer {
  public:
   explicit SGD(const NamedVariables& parameters, SGDOptions options = {});
+  [[nodiscard]] std::map<std::string, std::string> settings() const override;
 
  private:
   [[nodiscard]] Rule rule(const Tensor& rate, const Tensor& counts) const override;
@@ -113,11 +119,13 @@ struct AdamWOptions {
 class AdamW : public Optimizer {
  public:
   explicit AdamW(const NamedVariables& parameters, AdamWOptions options = {});
+  [[nodiscard]] std::map<std::string, std::string> settings() const override;
 
  private:
   [[nodiscard]] Rule rule(const Tensor& rate, const Tensor& counts) const override;
 
   AdamWOptions options_;
+  std::vector<bool> decays_;
 };
 
 /// The L2 norm of all of `grads` together, an f32 scalar.
