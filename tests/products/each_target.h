@@ -5,16 +5,15 @@
 
 namespace impel::cpu {
 
-/// A fixture whose tests run once on each SIMD target of this machine.
-class EachTarget : public testing::TestWithParam<std::string> {
- protected:
-  void SetUp() override { use_simd_target(GetParam()); }
-  void TearDown() override { use_simd_target(""); }
-};
-
-#define IMPEL_TEST_ON_EACH_TARGET(Suite)                                   \
-  class Suite : public EachTarget {};                                      \
-  INSTANTIATE_TEST_SUITE_P(Simd, Suite, testing::ValuesIn(simd_targets()), \
-                           [](const auto& test) { return test.param; })
+/// Runs `check` once on each SIMD target of this machine.
+template <class Check>
+void on_each_target(const Check& check) {
+  for (const std::string& target : simd_targets()) {
+    SCOPED_TRACE(target);
+    use_simd_target(target);
+    check();
+  }
+  use_simd_target("");
+}
 
 }  // namespace impel::cpu

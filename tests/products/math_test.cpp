@@ -70,36 +70,36 @@ bool within_two_ulp(float got, double want) {
 
 void expect_accurate(std::string_view name, double (*exact)(double)) {
   static const std::vector<float> x = arguments();
-  std::vector<float> y = x;
-  HWY_DYNAMIC_DISPATCH(apply_function)(name, y);
-  for (size_t i = 0; i < x.size(); ++i) {
-    ASSERT_TRUE(within_two_ulp(y[i], exact(x[i]))) << name << "(" << x[i] << ") gave " << y[i];
-  }
+  on_each_target([&] {
+    std::vector<float> y = x;
+    HWY_DYNAMIC_DISPATCH(apply_function)(name, y);
+    for (size_t i = 0; i < x.size(); ++i) {
+      ASSERT_TRUE(within_two_ulp(y[i], exact(x[i]))) << name << "(" << x[i] << ") gave " << y[i];
+    }
+  });
 }
 
-IMPEL_TEST_ON_EACH_TARGET(Math);
+TEST(Math, Exp) { expect_accurate("exp", std::exp); }
+TEST(Math, Log) { expect_accurate("log", std::log); }
+TEST(Math, Tanh) { expect_accurate("tanh", std::tanh); }
+TEST(Math, Erf) { expect_accurate("erf", std::erf); }
 
-TEST_P(Math, Exp) { expect_accurate("exp", std::exp); }
-TEST_P(Math, Log) { expect_accurate("log", std::log); }
-TEST_P(Math, Tanh) { expect_accurate("tanh", std::tanh); }
-TEST_P(Math, Erf) { expect_accurate("erf", std::erf); }
-
-IMPEL_TEST_ON_EACH_TARGET(Dispatch);
-
-TEST_P(Dispatch, RunsTheChosenTarget) {
+TEST(Dispatch, RunsTheChosenTarget) {
   const std::map<std::string, size_t> lanes{
       {"avx512", 16}, {"avx2", 8}, {"neon", 4}, {"portable", 1}};
-  EXPECT_EQ(simd_target(), GetParam());
-  EXPECT_EQ(HWY_DYNAMIC_DISPATCH(vector_lanes)(), lanes.at(GetParam()));
-
+  for (const std::string& target : simd_targets()) {
+    use_simd_target(target);
+    EXPECT_EQ(simd_target(), target);
+    EXPECT_EQ(HWY_DYNAMIC_DISPATCH(vector_lanes)(), lanes.at(target));
+  }
   use_simd_target("");
   EXPECT_EQ(simd_target(), simd_targets().front());
   EXPECT_EQ(HWY_DYNAMIC_DISPATCH(vector_lanes)(), lanes.at(simd_target()));
 }
 
-TEST_P(Dispatch, RefusesAnUnknownTarget) {
+TEST(Dispatch, RefusesAnUnknownTarget) {
   EXPECT_THROW(use_simd_target("mmx"), Error);
-  EXPECT_EQ(simd_target(), GetParam());
+  EXPECT_EQ(simd_target(), simd_targets().front());
 }
 
 }  // namespace

@@ -1,0 +1,36 @@
+#include "backends/cpu/products/channels.h"
+
+namespace impel::cpu {
+
+Channels::Channels(const ConvProblem& problem, Direction direction, int64_t taps) {
+  const bool forward = direction == Direction::Forward;
+  results_ = forward ? problem.out_channels : problem.in_channels;
+  sources_ = forward ? problem.in_channels : problem.out_channels;
+  depthwise_ = problem.groups == results_ && problem.groups == sources_;
+  groups_ = depthwise_ ? 1 : problem.groups;
+  depth_ = sources_ / problem.groups;
+
+  const Strides2 in_by_out{taps, problem.in_channels / problem.groups * taps};
+  weight_strides_ = forward || depthwise_ ? in_by_out : in_by_out.transposed();
+  group_weights_ = problem.out_channels / groups_ * in_by_out.column;
+
+  const int64_t widest = depthwise_ ? kernels_->lanes : kernels_->most_columns;
+  panel_width_ = even_block(results_ / groups_, widest, kernels_->lanes);
+  panels_per_group_ = ceil_div(results_ / groups_, panel_width_);
+}
+
+Panel Channels::panel(int64_t index) const {
+  const int64_t group = index / panels_per_group_;
+  const int64_t first = index % panels_per_group_ * panel_width_;
+  const int64_t group_results = results_ / groups_;
+  const int64_t begin = group * group_results + first;
+  return {.columns = {begin, begin + std::min(panel_width_, group_results - first)},
+          .source = depthwise_ ? first : group * depth_,
+          .weight = group * group_weights_ + first * weight_strides_.column};
+}
+
+const KernelsByHeight<Tile>& Channels::kernels(const Panel& panel) const {
+  return depthwise_ ? kernels_->per_column : kernels_->for_columns(panel.columns.size());
+}
+
+}  // namespace impel::cpu
