@@ -19,7 +19,7 @@ else()
 endif()
 
 # What a suite links besides the engine.
-set(data_libraries impel::readers JPEG::JPEG PNG::PNG ZLIB::ZLIB)
+set(data_libraries impel::readers ZLIB::ZLIB)
 set(jobs_libraries impel::commands PNG::PNG ZLIB::ZLIB)
 set(cli_libraries ${jobs_libraries})
 

@@ -171,8 +171,7 @@ void remove_unfinished(const Path& folder) {
 
 bool holds_checkpoint(const Path& folder) {
   return path_exists(folder / kConfigName) || path_exists(folder / kWeightsName) ||
-         path_exists(folder / kDescriptionName) || path_exists(manifest_path(folder)) ||
-         !generations_in(folder).empty();
+         path_exists(folder / kDescriptionName) || committed_generation(folder) != 0;
 }
 
 SavedModel load_model(const Path& folder) {
