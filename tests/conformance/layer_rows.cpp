@@ -14,7 +14,7 @@ void add_softmaxes(Table& t) {
   both("last axis", kGolden, real({3, 5}), -1);
   both("middle axis", kGolden, real({2, 3, 4}), 1);
   both("large scores", kGolden, real({3, 5}, 1000, 1008), -1);
-  both("minus infinity", kGolden | kNoGradient, real({9, 2}).sprinkled(-kInf, 2), -1);
+  both("minus infinity", kGolden | kNoGradient, real({19, 2}).sprinkled(-kInf, 2), -1);
   both("infinity", kGolden | kNoGradient, real({5, 3}).sprinkled(kInf, 5), -1);
   both("NaN", kGolden | kNoGradient, real({5, 9}).sprinkled(kNan, 17), -1);
   both("one class", 0, real({5, 1}), -1);

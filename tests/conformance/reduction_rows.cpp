@@ -117,7 +117,7 @@ void add_edges(Table& t) {
   t.add("log_sum_exp, large scores", kGolden, {real({3, 9}, -300, 300)},
         [](Args x) { return log_sum_exp(x[0], 1); });
   t.add("log_sum_exp, a row of minus infinity", kGolden | kNoGradient,
-        {real({9, 2}).sprinkled(-kInf, 2)}, [](Args x) { return log_sum_exp(x[0], 1); });
+        {real({19, 2}).sprinkled(-kInf, 2)}, [](Args x) { return log_sum_exp(x[0], 1); });
 
   const auto logic = [](Args x) {
     return Tensors{any(x[0], 1),       all(x[0], 1), any(x[0], 0, true),

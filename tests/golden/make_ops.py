@@ -6,11 +6,13 @@ Run it with PyTorch, NumPy and safetensors installed, after adding or changing s
 import pathlib
 
 import array_rows
+import elementwise_rows
 import network_rows
 import recording
 import safetensors.torch
 import torch
 
+elementwise_rows.record_all()
 array_rows.record_all()
 network_rows.record_all()
 safetensors.torch.save_file(

@@ -88,7 +88,7 @@ def softmaxes():
     both("last axis", real([3, 5]))
     both("middle axis", real([2, 3, 4]), 1)
     both("large scores", real([3, 5], 1000, 1008))
-    both("minus infinity", real([9, 2]).sprinkled(-INF, 2), grad=False)
+    both("minus infinity", real([19, 2]).sprinkled(-INF, 2), grad=False)
     both("infinity", real([5, 3]).sprinkled(INF, 5), grad=False)
     both("NaN", real([5, 9]).sprinkled(NAN, 17), grad=False)
     both("no classes", real([3, 0]))
