@@ -192,14 +192,14 @@ TEST(Attention, AwkwardSizes) {
 TEST(Attention, SeveralBlocksOfQueriesAndKeys) { check(Case(plain({1, 1, 1, 150, 1030, 3, 4}))); }
 
 TEST(Attention, GroupedHeads) {
-  check(Case(plain({2, 6, 2, 19, 45, 16, 8})));
-  check(Case(plain({1, 5, 1, 40, 90, 12, 17})));
+  check(Case(plain({2, 6, 2, 39, 75, 16, 8})));
+  check(Case(plain({1, 5, 1, 60, 99, 12, 17})));
 }
 
 TEST(Attention, Causal) {
   for (const bool from_end : {false, true}) {
     for (const auto& [queries, keys] : {std::pair{131, 131}, {50, 1100}, {170, 60}}) {
-      Case c(plain({1, 2, 1, queries, keys, 6, 5}));
+      Case c(plain({1, 3, 1, queries, keys, 9, 17}));
       c.p.causal = true;
       c.p.from_end = from_end;
       check(c);

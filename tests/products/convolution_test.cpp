@@ -155,7 +155,7 @@ TEST(Convolution, WeightsBeyondTheCache) {
 }
 
 TEST(Convolution, RandomGeometry) {
-  for (uint64_t seed = 0; seed < 60; ++seed) {
+  for (uint64_t seed = 0; seed < 80; ++seed) {
     uint64_t counter = 0;
     const auto up_to = [&](int64_t most) -> int64_t {
       return 1 + random_bits(seed, counter++) % most;
@@ -164,6 +164,12 @@ TEST(Convolution, RandomGeometry) {
     ConvProblem p{up_to(3), groups * up_to(5), groups * up_to(20), groups};
     for (int64_t i = up_to(3) - 1; i < 3; ++i) {
       p.axes[i] = {up_to(9), up_to(6), up_to(4), up_to(4), up_to(3), up_to(4) - 1};
+    }
+    // Every fourth is made large enough to be shared between threads.
+    if (seed % 4 == 0) {
+      const int64_t work =
+          product(p, &ConvAxis::output) * product(p, &ConvAxis::kernel) * p.in_channels * 16;
+      p.batch = std::min<int64_t>(1'000'000 / work + 1, 500);
     }
     check(p);
   }

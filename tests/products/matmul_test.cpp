@@ -76,24 +76,24 @@ TEST(Matmul, AwkwardSizes) {
   check_transposes(1, 1, 1);
   check_transposes(13, 10, 3);
   check_transposes(64, 10, 128);
-  check_transposes(67, 131, 53);
-  check_transposes(200, 33, 70);
-  check_transposes(37, 64, 301);
+  check_transposes(79, 131, 83);
+  check_transposes(400, 33, 70);
+  check_transposes(37, 80, 301);
 }
 
 TEST(Matmul, Skinny) {
-  check_transposes(1, 333, 259);
-  check_transposes(333, 1, 259);
-  check_transposes(3, 1040, 97);
+  check_transposes(1, 533, 259);
+  check_transposes(533, 1, 259);
+  check_transposes(3, 1040, 137);
   check_transposes(301, 203, 1);
   check_transposes(1, 1, 5001);
 }
 
 TEST(Matmul, CrossesEveryCacheBlock) {
-  // Blocks are at most an eighth of the first level deep. One of b fits the second level, and one
+  // Blocks are at most a twelfth of the first level deep. One of b fits the second level, and one
   // of a four times that.
   const int64_t depth = level1_floats() / 12;
-  check_transposes(19, 70, 2 * depth + 5);
+  check_transposes(75, 70, 2 * depth + 5);
   check_transposes(14, level2_floats() / depth + 21, depth - 1);
   const int64_t m = 4 * level2_floats() / depth + 11;
   check({.m = m, .n = 65, .k = depth, .a = {1, m}, .b = {65, 1}});
@@ -111,7 +111,7 @@ TEST(Matmul, OddStrides) {
 }
 
 TEST(Matmul, Batches) {
-  const int64_t m = 21, n = 70, k = 45;
+  const int64_t m = 21, n = 70, k = 145;
   const auto check_batch = [&](Dims sizes, Dims a, Dims b) {
     check({.m = m, .n = n, .k = k, .batch = sizes, .a = {k, 1, a}, .b = {1, k, b}});
   };

@@ -71,10 +71,10 @@ Plan::Plan(const ConvProblem& problem, int most_threads)
   const int64_t row_floats = windows.taps() * width;
   threads = useful_threads(
       1.0 * windows.pixels() * channels.panels() * channels.depth() * row_floats, most_threads);
-  // The sums fill a quarter of the second-level cache, and a block's pixels another.
+  // The sums fill a quarter of the second-level cache, and a block's pixels half.
   block_depth = even_block(channels.depth(), level2_floats() / 4 / row_floats, kLineFloats);
   block_depth = std::min(block_depth, channels.depth());
-  block_pixels = std::clamp<int64_t>(level2_floats() / 4 / (width + block_depth), 64, 1024);
+  block_pixels = std::clamp<int64_t>(level2_floats() / 2 / (width + block_depth), 64, 1024);
   pixel_parts = choose_pixel_parts(*this);
   packs_dy = channels.results() != width || channels.panels() > 1;
 

@@ -3,6 +3,7 @@
 #include "backends/cpu/products/convolution.h"
 
 #include <limits>
+#include <numeric>
 
 #include "backends/cpu/products/channels.h"
 #include "backends/cpu/products/pack.h"
@@ -133,21 +134,25 @@ class Convolver {
   }
 
   void multiply(const Region& region, Range panels, Range depth) {
-    const int64_t rows = list_pixels(region);
-    Tile tile{.a_rows = source_rows_,
-              .a_step = 1,
+    Tile tile{.a_step = 1,
               .b_step = channels_.panel_width(),
-              .c_rows = result_rows_,
               .segments = list_taps(region, depth.size()),
               .accumulate = depth.begin > 0};
-    for (int64_t i = 0; i < panels.size(); ++i) {
-      const Panel panel = channels_.panel(panels.begin + i);
-      tile.a = operands_.source + panel.source + depth.begin;
-      tile.b = packed_ + i * plan_.panel_floats;
-      tile.c = operands_.result + panel.columns.begin;
-      tile.columns = panel.columns.size();
-      multiply_rows(channels_.kernels(panel), rows, tile);
-    }
+    const int64_t pixels = list_pixels(region);
+    // A few whole tiles meet all panels in turn, so that pixels are read and written in order.
+    const int64_t strip = panels.size() == 1 ? pixels : std::lcm(kTileRows, kMostTileRows);
+    for_blocks({0, pixels}, strip, [&](Range rows) {
+      tile.a_rows = source_rows_ + rows.begin;
+      tile.c_rows = result_rows_ + rows.begin;
+      for (int64_t i = 0; i < panels.size(); ++i) {
+        const Panel panel = channels_.panel(panels.begin + i);
+        tile.a = operands_.source + panel.source + depth.begin;
+        tile.b = packed_ + i * plan_.panel_floats;
+        tile.c = operands_.result + panel.columns.begin;
+        tile.columns = panel.columns.size();
+        multiply_rows(channels_.kernels(panel), rows.size(), tile);
+      }
+    });
   }
 
   int64_t list_pixels(const Region& region) {

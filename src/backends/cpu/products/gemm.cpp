@@ -30,23 +30,27 @@ Gemm::Gemm(GemmSize largest, Strides2 a, Strides2 b)
       blocks_(choose_blocks(largest)) {}
 
 Gemm::Method Gemm::choose_method(GemmSize size) const {
-  if (a_.column == 1 && b_.row == 1 && size.k >= kernels_->lanes) {
-    // Dots spare the transposing of b, a cost that m rows share, and have no idle lanes when n is
-    // small. They pay by adding up lanes, a cost that k steps share.
-    if (size.k >= 8 * size.m && size.m <= 64) return Method::Dots;
-    if (2 * size.n <= kernels_->lanes) return Method::Dots;
+  // With no more rows than this, b is read too few times to earn back the cost of packing it.
+  constexpr int64_t kFewRows = 12 * kTileRows;
+  const int64_t lanes = kernels_->lanes;
+  if (a_.column == 1 && b_.row == 1 && size.k >= lanes) {
+    // Dots spare the transposing of b, and leave no lanes idle when n is small. They pay for that
+    // by adding up lanes, which is cheap if k is long.
+    if (size.m <= kFewRows && size.k >= 8 * size.m) return Method::Dots;
+    if (size.n < lanes && size.k >= 8 * size.n) return Method::Dots;
   }
-  // Packing pays when b is read many times, and is not a panel already.
-  const bool read_rarely = size.m <= 2 * kTileRows;
-  return b_.column == 1 && (read_rarely || b_.row == panel_width_) ? Method::InPlace
-                                                                   : Method::Packed;
+  if (b_.column != 1) return Method::Packed;
+  // Vectors that straddle cache lines are so slow to load that packing them pays much sooner.
+  const int64_t most_rows = b_.row % lanes == 0 ? kFewRows : 2 * kTileRows;
+  return size.m <= most_rows || b_.row == panel_width_ ? Method::InPlace : Method::Packed;
 }
 
 GemmSize Gemm::choose_blocks(GemmSize size) const {
   // A strip of a fills at most half of the first-level cache.
   int64_t depth = level1_floats() / 2 / kTileRows;
-  // Rows of b that lie far apart are separate streams, and the hardware prefetches only so many.
-  if (method_ == Method::InPlace && b_.row != panel_width_) depth = 16;
+  // Each row of an unpacked b is a stream of its own, on a page of its own. The hardware follows
+  // some 32 streams, which decides if b is read only once, and keeps some 128 pages at hand.
+  if (method_ == Method::InPlace && b_.row != panel_width_) depth = size.m <= kTileRows ? 32 : 128;
   const int64_t k = even_block(size.k, depth, method_ == Method::Dots ? kLineFloats : 1);
   // A block of b fills half of the second level, through which a and c must pass too.
   const int64_t n = even_block(size.n, level2_floats() / 2 / k, panel_width_);

@@ -18,7 +18,7 @@ inline constexpr int64_t kLineFloats = kLineBytes / sizeof(float);
 /// How many of `threads` are worth starting for so many multiply-adds.
 [[nodiscard]] inline int useful_threads(double multiply_adds, int threads) {
   // About 2 microseconds of work, which is what it costs to start and join a waiting thread.
-  constexpr double kLeastShare = 1 << 17;
+  constexpr double kLeastShare = 1 << 18;
   return static_cast<int>(std::clamp<double>(multiply_adds / kLeastShare, 1, threads));
 }
 
