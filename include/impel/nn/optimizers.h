@@ -22,6 +22,8 @@ class Optimizer {
   Optimizer& operator=(Optimizer&&) = default;
   virtual ~Optimizer() = default;
 
+  /// Frozen or not, each once.
+  [[nodiscard]] const NamedVariables& parameters() const { return parameters_; }
   /// The parameters that are not frozen, for `value_and_grad`.
   [[nodiscard]] Variables trainable() const;
 
@@ -67,9 +69,6 @@ class Optimizer {
   /// Works out what all parameters share in this update, and gives what to do for each. `counts`,
   /// f32 [parameters], says how many updates each has had, this one included.
   [[nodiscard]] virtual Rule rule(const Tensor& rate, const Tensor& counts) const = 0;
-
-  /// Frozen or not, each once.
-  [[nodiscard]] const NamedVariables& parameters() const { return parameters_; }
 
  private:
   NamedVariables parameters_;
