@@ -76,6 +76,8 @@ void outer_tile(const Tile& tile) {
     int64_t a_at = segment.a;
     const float* b_row = tile.b + segment.b;
     for (int64_t k = segment.depth;; a_at += a_step, b_row += b_step) {
+      // Keeps one index for all rows. GCC would derive pointers from it, in more instructions.
+      asm("" : "+r"(a_at));
       Vector b[kVectors];
       IMPEL_UNROLL for (int j = 0; j < kVectors; ++j) b[j] = hn::LoadU(d, b_row + j * kLanes);
       IMPEL_UNROLL for (int i = 0; i < kRows; ++i) {
