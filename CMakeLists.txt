@@ -19,6 +19,9 @@ impel_library(engine
   TREES src/base src/ir src/compiler src/runtime src/backends src/tensor src/nn
   FOLDERS src/formats src/data src/jobs
   PRIVATE hwy::hwy OpenMP::OpenMP_CXX Threads::Threads)
+# On Arm, GCC's first scheduling pass hoists loads until the micro-kernels' sums spill.
+set_source_files_properties(src/backends/cpu/products/tile.cpp PROPERTIES
+  COMPILE_OPTIONS $<$<CXX_COMPILER_ID:GNU>:-fno-schedule-insns>)
 
 if(NOT IMPEL_BUILD_COMPONENTS)
   return()
