@@ -16,6 +16,7 @@ find_path(OPENBLAS_INCLUDE_DIR openblas_config.h PATH_SUFFIXES openblas REQUIRED
 # The peers' prefix may hold other builds of Impel's own dependencies.
 set(CMAKE_FIND_USE_CMAKE_PATH OFF)
 set(CMAKE_FIND_USE_CMAKE_ENVIRONMENT_PATH OFF)
+set(IMPEL_BUILD_COMPONENTS OFF)
 add_subdirectory(../.. impel EXCLUDE_FROM_ALL)
 find_package(hwy REQUIRED)
 find_package(nlohmann_json REQUIRED)

@@ -58,10 +58,10 @@ struct Case {
 /// The definition, one query at a time.
 class Naive {
  public:
-  explicit Naive(const Case& c) : p(c.p), in(c.inputs), out_grad(c.out_grad.data()) {
-    for (b = 0; b < p.batch; ++b) {
-      for (h = 0; h < p.heads; ++h) {
-        for (i = 0; i < p.queries; ++i) attend();
+  explicit Naive(const Case& c) : p(c.p), in_(c.inputs), out_grad_(c.out_grad.data()) {
+    for (b_ = 0; b_ < p.batch; ++b_) {
+      for (h_ = 0; h_ < p.heads; ++h_) {
+        for (i_ = 0; i_ < p.queries; ++i_) attend();
       }
     }
   }
@@ -74,22 +74,22 @@ class Naive {
   Expected v_grad{p.batch * p.keys * p.key_heads * p.value_depth};
 
  private:
-  int64_t row() const { return (b * p.heads + h) * p.queries + i; }
-  int64_t key_head() const { return h / (p.heads / p.key_heads); }
-  int64_t query_index() const { return (b * p.queries + i) * p.heads + h; }
-  int64_t key_index(int64_t j) const { return (b * p.keys + j) * p.key_heads + key_head(); }
-  const float* query() const { return in.q + offset(p.q, b, i, h); }
-  const float* key(int64_t j) const { return in.k + offset(p.k, b, j, key_head()); }
-  const float* value(int64_t j) const { return in.v + offset(p.v, b, j, key_head()); }
+  int64_t row() const { return (b_ * p.heads + h_) * p.queries + i_; }
+  int64_t key_head() const { return h_ / (p.heads / p.key_heads); }
+  int64_t query_index() const { return (b_ * p.queries + i_) * p.heads + h_; }
+  int64_t key_index(int64_t j) const { return (b_ * p.keys + j) * p.key_heads + key_head(); }
+  const float* query() const { return in_.q + offset(p.q, b_, i_, h_); }
+  const float* key(int64_t j) const { return in_.k + offset(p.k, b_, j, key_head()); }
+  const float* value(int64_t j) const { return in_.v + offset(p.v, b_, j, key_head()); }
 
   int64_t visible_keys() const {
-    const int64_t length = in.lengths ? std::clamp<int64_t>(in.lengths[b], 0, p.keys) : p.keys;
+    const int64_t length = in_.lengths ? std::clamp<int64_t>(in_.lengths[b_], 0, p.keys) : p.keys;
     if (!p.causal) return length;
-    return std::clamp<int64_t>(i + 1 + (p.from_end ? length - p.queries : 0), 0, length);
+    return std::clamp<int64_t>(i_ + 1 + (p.from_end ? length - p.queries : 0), 0, length);
   }
 
   double dropout_factor(int64_t j) const {
-    const float draw = random_uniform(in.random[0], in.random[1] + row() * p.keys + j);
+    const float draw = random_uniform(in_.random[0], in_.random[1] + row() * p.keys + j);
     return draw < p.dropout ? 0 : 1 / (1.0 - p.dropout);
   }
 
@@ -101,8 +101,8 @@ class Naive {
     for (int64_t j = 0; j < visible_keys(); ++j) {
       dots.add_dot(j, query(), p.q[3], key(j), p.k[3], p.depth);
       double score = p.scale * dots.values[j];
-      if (in.bias) score += in.bias[offset(p.bias, b, h, i, j)];
-      if (in.mask && in.mask[offset(p.mask, b, h, i, j)] == 0) score -= INFINITY;
+      if (in_.bias) score += in_.bias[offset(p.bias, b_, h_, i_, j)];
+      if (in_.mask && in_.mask[offset(p.mask, b_, h_, i_, j)] == 0) score -= INFINITY;
       sum += weights.emplace_back(std::exp(score));
     }
     log_sum_exp.values[row()] = std::log(sum);
@@ -115,7 +115,7 @@ class Naive {
   void attend() {
     const std::vector<double> weights = softmax();
     const int64_t count = weights.size();
-    const float* const grad = out_grad + query_index() * p.value_depth;
+    const float* const grad = out_grad_ + query_index() * p.value_depth;
     Expected weight_grads(count);
     double mean = 0;
     double mean_magnitude = 0;
@@ -137,9 +137,9 @@ class Naive {
     }
   }
 
-  const AttentionInputs& in;
-  const float* out_grad;
-  int64_t b = 0, h = 0, i = 0;
+  const AttentionInputs& in_;
+  const float* out_grad_;
+  int64_t b_ = 0, h_ = 0, i_ = 0;
 };
 
 struct Results {
@@ -263,7 +263,7 @@ TEST(Attention, LargeScoresDoNotOverflow) {
   Case c(plain({1, 1, 1, 2, 1100, 1, 3}));
   c.q.data()[0] = 1;
   c.q.data()[1] = -1;
-  for (int j = 0; j < 1100; ++j) c.k.data()[j] = 300 + j / 50;
+  for (int j = 0; j < 1100; ++j) c.k.data()[j] = 300 + std::floor(j / 50.0F);
   const Naive want(c);
   on_each_target([&] { EXPECT_TRUE(matches(Results(c, want, 1).out, want.out, kEpsilons)); });
 }

@@ -112,7 +112,7 @@ TEST(Matmul, OddStrides) {
 
 TEST(Matmul, Batches) {
   const int64_t m = 21, n = 70, k = 145;
-  const auto check_batch = [&](Dims sizes, Dims a, Dims b) {
+  const auto check_batch = [&](const Dims& sizes, const Dims& a, const Dims& b) {
     check({.m = m, .n = n, .k = k, .batch = sizes, .a = {k, 1, a}, .b = {1, k, b}});
   };
   check_batch({7}, {m * k}, {k * n});
