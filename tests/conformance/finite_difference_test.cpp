@@ -60,17 +60,17 @@ void expect_slopes_agree(const Objective& objective, Args point) {
 class FiniteDifferences : public testing::TestWithParam<Case> {
  protected:
   [[nodiscard]] Tensors results_at(Args point) const {
-    return GetParam().function(replace(inputs_, floats_, point));
+    return GetParam().function(replace(inputs, floats, point));
   }
 
-  Tensors inputs_ = make_all(GetParam().inputs);
-  std::vector<size_t> floats_ = float_positions(inputs_);
-  Tensors point_ = pick(inputs_, floats_);
-  Tensors weights_ = weights_for(results_at(point_));
+  Tensors inputs = make_all(GetParam().inputs);
+  std::vector<size_t> floats = float_positions(inputs);
+  Tensors start = pick(inputs, floats);
+  Tensors weights = weights_for(results_at(start));
 };
 
 TEST_P(FiniteDifferences, MatchGradients) {
-  expect_slopes_agree([&](Args x) { return weighted_sum(results_at(x), weights_); }, point_);
+  expect_slopes_agree([&](Args x) { return weighted_sum(results_at(x), weights); }, start);
 }
 
 TEST_P(FiniteDifferences, MatchGradientsOfGradients) {
@@ -78,11 +78,11 @@ TEST_P(FiniteDifferences, MatchGradientsOfGradients) {
   const auto curved = [&](Args x) {
     Tensors results = results_at(x);
     for (const size_t i : float_positions(results)) results[i] = sqrt(square(results[i]) + 1);
-    return weighted_sum(results, weights_);
+    return weighted_sum(results, weights);
   };
-  const Tensors mixture = directions_for(point_, 300);
+  const Tensors mixture = directions_for(start, 300);
   expect_slopes_agree(
-      [&](Args x) { return weighted_sum(value_and_grad(curved)(x).grads, mixture); }, point_);
+      [&](Args x) { return weighted_sum(value_and_grad(curved)(x).grads, mixture); }, start);
 }
 
 INSTANTIATE_TEST_SUITE_P(Table, FiniteDifferences, testing::ValuesIn(cases(is_small_and_smooth)),

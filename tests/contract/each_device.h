@@ -24,9 +24,11 @@ inline std::vector<TestDevice> every_device() {
   return devices;
 }
 
+// NOLINTBEGIN(bugprone-macro-parentheses): the argument names a class.
 #define IMPEL_TEST_ON_EACH_DEVICE(Suite)                                      \
   class Suite : public EachDevice {};                                         \
   INSTANTIATE_TEST_SUITE_P(Devices, Suite, testing::ValuesIn(every_device()), \
                            [](const auto& test) { return test.param.name; })
+// NOLINTEND(bugprone-macro-parentheses)
 
 }  // namespace impel::test

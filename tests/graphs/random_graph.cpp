@@ -38,8 +38,8 @@ RandomGraph::RandomGraph(uint64_t seed, bool continuous) : seed_(seed), continuo
   leaf(choose<Shape>(
       {{c, c}, {b, c}, {a, b, b}, {a, b, c}, {a, a, a, a}, {a, b, 6, 6}, {2, c, b, a}, {a, 259}}));
 
-  const auto ops = static_cast<size_t>(5 + draw(36));
-  while (steps_.size() - leaves_.size() < ops) {
+  const int ops = 5 + draw(36);
+  while (size() - std::ssize(leaves_) < ops) {
     // Mostly the newest, for long chains; otherwise any, for shared values.
     apply_random_rule(*this, one_in(4) ? draw(size()) : size() - 1);
     tame(size() - 1);
