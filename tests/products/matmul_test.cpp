@@ -79,6 +79,7 @@ TEST(Matmul, AwkwardSizes) {
   check_transposes(79, 131, 83);
   check_transposes(400, 33, 70);
   check_transposes(37, 80, 301);
+  check_transposes(100, 112, 90);
 }
 
 TEST(Matmul, Skinny) {

@@ -9,6 +9,12 @@ namespace {
 /// Results are reported in blocks of this many elements: a call costs as much as a few hundred.
 constexpr int64_t kReportedElements = 4096;
 
+/// Each row of an unpacked b may lie on a page of its own, and a core keeps about so many at hand.
+constexpr int64_t kInPlaceDepth = 128;
+
+/// If b is read only once, each row must be prefetched, and a core follows about so many streams.
+constexpr int64_t kStreamedDepth = 32;
+
 std::array<int64_t, kMostTileRows> multiples_of(int64_t stride) {
   std::array<int64_t, kMostTileRows> offsets;
   for (int i = 0; i < kMostTileRows; ++i) offsets[i] = i * stride;
@@ -40,17 +46,20 @@ Gemm::Method Gemm::choose_method(GemmSize size) const {
     if (size.n < lanes && size.k >= 8 * size.n) return Method::Dots;
   }
   if (b_.column != 1) return Method::Packed;
-  // Vectors that straddle cache lines are so slow to load that packing them pays much sooner.
-  const int64_t most_rows = b_.row % lanes == 0 ? kFewRows : 2 * kTileRows;
-  return size.m <= most_rows || b_.row == panel_width_ ? Method::InPlace : Method::Packed;
+  if (b_.row == panel_width_ || size.m <= 2 * kTileRows) return Method::InPlace;
+  // Vectors that straddle cache lines load slowly, and rows 8 KiB apart evict each other.
+  if (b_.row % lanes != 0 || b_.row % 2048 == 0) return Method::Packed;
+  // Packing gains little for a shallow b, unless it makes one panel that stays in the first level.
+  const bool shallow = size.k <= kInPlaceDepth && size.n > panel_width_;
+  return size.m <= (shallow ? 4 * kFewRows : kFewRows) ? Method::InPlace : Method::Packed;
 }
 
 GemmSize Gemm::choose_blocks(GemmSize size) const {
   // A strip of a fills at most half of the first-level cache.
   int64_t depth = level1_floats() / 2 / kTileRows;
-  // Each row of an unpacked b is a stream of its own, on a page of its own. The hardware follows
-  // some 32 streams, which decides if b is read only once, and keeps some 128 pages at hand.
-  if (method_ == Method::InPlace && b_.row != panel_width_) depth = size.m <= kTileRows ? 32 : 128;
+  if (method_ == Method::InPlace && b_.row != panel_width_) {
+    depth = size.m <= kTileRows ? kStreamedDepth : kInPlaceDepth;
+  }
   const int64_t k = even_block(size.k, depth, method_ == Method::Dots ? kLineFloats : 1);
   // A block of b fills half of the second level, through which a and c must pass too.
   const int64_t n = even_block(size.n, level2_floats() / 2 / k, panel_width_);
