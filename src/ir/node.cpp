@@ -1,0 +1,88 @@
+#include "ir/node.h"
+
+#include <algorithm>
+#include <atomic>
+#include <unordered_set>
+
+#include "ir/op_record.h"
+
+namespace impel::ir {
+namespace {
+
+thread_local Phase thread_phase = Phase::Forward;
+std::atomic<uint64_t> next_serial = 0;
+
+}  // namespace
+
+Phase current_phase() { return thread_phase; }
+
+PhaseScope::PhaseScope(Phase phase) : previous_(thread_phase) { thread_phase = phase; }
+PhaseScope::~PhaseScope() { thread_phase = previous_; }
+void PhaseScope::advance(Phase phase) { thread_phase = phase; }
+
+Node::Node(Op node_op, Values node_inputs, Attrs node_attrs)
+    : op(node_op),
+      phase(thread_phase),
+      traced(op == Op::Input),
+      serial(next_serial++),
+      inputs(std::move(node_inputs)),
+      attrs(std::move(node_attrs)) {
+  reads_variable = op == Op::Data && get<DataAttrs>().of_variable;
+  for (const Value& input : inputs) {
+    traced = traced || input->traced;
+    reads_variable = reads_variable || input->reads_variable;
+  }
+  types = record(op).infer(inputs, attrs);
+}
+
+// Left to itself, dropping a long chain would overflow the stack. The outermost destructor on a
+// thread does the work instead, and those within it only hand their inputs over.
+Node::~Node() {
+  thread_local Values* orphans = nullptr;
+  if (orphans != nullptr) {
+    std::ranges::move(inputs, std::back_inserter(*orphans));
+    return;
+  }
+  orphans = &inputs;
+  while (!inputs.empty()) {
+    const Value last = std::move(inputs.back());
+    inputs.pop_back();
+  }
+  orphans = nullptr;
+}
+
+Value make(Op op, Values inputs, Attrs attrs) {
+  return {std::make_shared<const Node>(op, std::move(inputs), std::move(attrs))};
+}
+
+Values outputs_of(const NodePtr& node) {
+  Values outputs;
+  outputs.reserve(node->types.size());
+  for (int i = 0; i < std::ssize(node->types); ++i) outputs.push_back({node, i});
+  return outputs;
+}
+
+Types types_of(const Values& values) {
+  Types types;
+  types.reserve(values.size());
+  for (const Value& value : values) types.push_back(value.type());
+  return types;
+}
+
+std::vector<NodePtr> ancestors(const Values& roots, uint64_t since) {
+  std::vector<NodePtr> nodes;
+  std::unordered_set<const Node*> seen;
+  const auto reach = [&](const Values& values) {
+    for (const Value& value : values) {
+      if (value->serial >= since && seen.insert(value.node.get()).second) {
+        nodes.push_back(value.node);
+      }
+    }
+  };
+  reach(roots);
+  for (size_t visited = 0; visited < nodes.size();) reach(nodes[visited++]->inputs);
+  std::ranges::sort(nodes, {}, [](const NodePtr& node) { return node->serial; });
+  return nodes;
+}
+
+}  // namespace impel::ir

@@ -1,0 +1,29 @@
+#pragma once
+#include <string>
+#include <vector>
+
+#include "ir/attributes.h"
+
+namespace impel::ir {
+
+/// All that the passes know of a device. It is plain data, so they run for one that is not there.
+struct Target {
+  /// Tells apart all targets whose programs differ.
+  std::string name;
+  int64_t memory_bytes = 0;
+
+  /// Whether the graph is to be run as it was written, with no optimisation, no fusion and nothing
+  /// done in place. An oracle should share little with what it checks.
+  bool literal = false;
+
+  /// The composites that it runs whole. The others are decomposed.
+  std::vector<Op> composites;
+  /// The ops that it has for f32 and i64 alone, to which other types are widened.
+  std::vector<Op> wide_only;
+  /// The products that can take a map kernel as their epilogue.
+  std::vector<Op> epilogues;
+  /// The longest row that a row kernel can hold on to.
+  int64_t longest_row = 0;
+};
+
+}  // namespace impel::ir
