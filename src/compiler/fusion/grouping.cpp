@@ -1,0 +1,200 @@
+// One sweep through the graph. A group stays open until something outside it reads one of its
+// values, and a node joins the open groups that feed it. Since nothing yet depends on an open
+// group, joining can never make a cycle, and no search is needed.
+#include "compiler/fusion/grouping.h"
+
+#include <algorithm>
+#include <queue>
+
+#include "ir/layout.h"
+#include "ir/op_record.h"
+
+namespace impel::compiler {
+namespace {
+
+using namespace ir;
+
+// Bounds the operands and registers of a kernel, and keeps the sweep linear.
+constexpr size_t kMostMembers = 96;
+
+// How a node sees one of its inputs.
+struct Edge {
+  enum class Kind : uint8_t { InOrder, Spread, Rearranged };
+
+  Kind kind;
+  const Node* producer;
+  Space spread;  // The broadcast axes, as reduced loops.
+};
+
+Edge edge_to(const Value& input) {
+  const auto past_reshape = [](const Value& x) { return x->op == Op::Reshape ? x->inputs[0] : x; };
+  const Node* producer = base_of(input).node.get();
+  const Value seen = past_reshape(input);
+  if (seen.node.get() == producer) return {Edge::Kind::InOrder, producer};
+  if (seen->op == Op::Broadcast && past_reshape(seen->inputs[0]).node.get() == producer) {
+    return {Edge::Kind::Spread, producer, Space(seen.shape(), seen->inputs[0].shape())};
+  }
+  return {Edge::Kind::Rearranged, producer};
+}
+
+class Grouper {
+ public:
+  explicit Grouper(const Target& target) : target_(target) {}
+
+  void add(const NodePtr& node, bool merge) {
+    const bool joins = merge && (node->op == Op::Map || node->op == Op::Reduce) &&
+                       node->inputs[0].shape().elements() > 0;
+    const size_t own = start_group(node, joins);
+    std::vector<Edge> edges;
+    for (const Value& input : node->inputs) {
+      if (is_computed(base_of(input)->op)) edges.push_back(edge_to(input));
+    }
+    for (const Edge& edge : edges) {
+      const size_t source = places_.at(edge.producer).group;
+      if (source == own || !open_[source]) continue;
+      if (!joins || !absorb(own, source, *node, edges)) open_[source] = false;
+    }
+  }
+
+  // As far as their inputs allow, launches go in the order of their first nodes.
+  std::vector<Group> finish() && {
+    std::vector<std::vector<size_t>> readers(groups_.size());
+    std::vector<int> waits(groups_.size());
+    using Entry = std::pair<uint64_t, size_t>;
+    std::priority_queue<Entry, std::vector<Entry>, std::greater<>> ready;
+    const auto release = [&](size_t g) { ready.emplace(groups_[g].members[0].node->serial, g); };
+
+    for (size_t g = 0; g < groups_.size(); ++g) {
+      std::vector<Member>& members = groups_[g].members;
+      std::ranges::sort(members, {}, [](const Member& member) { return member.node->serial; });
+      for (const Member& member : members) {
+        for (const Value& input : member.node->inputs) {
+          const auto source = places_.find(base_of(input).node.get());
+          if (source == places_.end() || source->second.group == g) continue;
+          readers[source->second.group].push_back(g);
+          ++waits[g];
+        }
+      }
+      if (!members.empty() && waits[g] == 0) release(g);
+    }
+
+    std::vector<Group> ordered;
+    while (!ready.empty()) {
+      const size_t g = ready.top().second;
+      ready.pop();
+      for (const size_t reader : readers[g]) {
+        if (--waits[reader] == 0) release(reader);
+      }
+      ordered.push_back(std::move(groups_[g]));
+    }
+    return ordered;
+  }
+
+ private:
+  struct Place {
+    size_t group;
+    bool per_row;
+  };
+
+  // How two groups would sit in one. A group without reductions may become work for each row.
+  struct Fit {
+    std::optional<Space> space;
+    bool spreads = false;
+    bool source_per_row = false;
+    bool own_per_row = false;
+  };
+
+  size_t start_group(const NodePtr& node, bool joins) {
+    const bool reduces = node->op == Op::Reduce;
+    const bool is_product = std::ranges::count(target_.epilogues, node->op) != 0;
+    const Shape& shape = node->types[0].shape;
+    groups_.push_back({.members = {{node, reduces}},
+                       .space = Space(reduces ? node->inputs[0].shape() : shape, shape),
+                       .has_product = is_product});
+    open_.push_back(joins || is_product);
+    places_[node.get()] = {groups_.size() - 1, reduces};
+    return groups_.size() - 1;
+  }
+
+  [[nodiscard]] Fit fit(const Group& own, const Group& source, const Node& node,
+                        const Edge& edge) const {
+    const bool made_per_row = places_.at(edge.producer).per_row;
+    const bool read_per_row = node.op == Op::Map && places_.at(&node).per_row;
+    if (edge.kind == Edge::Kind::Rearranged) return {};
+    if (edge.kind == Edge::Kind::Spread) {
+      const auto space = source.space.with(edge.spread);
+      if (!made_per_row || read_per_row || !space) return {};
+      return {.space = space->with(own.space), .spreads = true};
+    }
+    if (made_per_row == read_per_row) return {source.space.with(own.space)};
+    if (made_per_row && !own.space.reduces()) {
+      return {.space = source.space.with_rows(own.space), .own_per_row = true};
+    }
+    if (read_per_row && !source.space.reduces()) {
+      return {.space = own.space.with_rows(source.space), .source_per_row = true};
+    }
+    return {};
+  }
+
+  // Every edge between the two groups must work, and in the same way.
+  [[nodiscard]] Fit fit_all(size_t own, size_t source, const Node& node,
+                            const std::vector<Edge>& edges) const {
+    Fit all;
+    for (const Edge& edge : edges) {
+      if (places_.at(edge.producer).group != source) continue;
+      Fit one = fit(groups_[own], groups_[source], node, edge);
+      if (one.space && all.space) {
+        if (one.own_per_row != all.own_per_row) return {};
+        one.space = one.space->with(*all.space);
+        one.spreads = one.spreads || all.spreads;
+      }
+      if (!one.space) return {};
+      all = std::move(one);
+    }
+    return all;
+  }
+
+  bool absorb(size_t own, size_t source, const Node& node, const std::vector<Edge>& edges) {
+    Group& into = groups_[own];
+    Group& from = groups_[source];
+    if (into.members.size() + from.members.size() > kMostMembers) return false;
+    if (into.has_product && from.has_product) return false;
+    Fit joint = fit_all(own, source, node, edges);
+    if (!joint.space) return false;
+    const bool has_product = into.has_product || from.has_product;
+    const bool spreads = joint.spreads || into.spreads || from.spreads;
+    if (has_product && joint.space->reduces()) return false;
+    if (spreads && !joint.space->has_rows_within(target_.longest_row)) return false;
+
+    Group merged{.space = *std::move(joint.space), .has_product = has_product, .spreads = spreads};
+    const auto take = [&](Group& part, bool per_row) {
+      for (Member& member : part.members) {
+        member.per_row = member.per_row || per_row;
+        places_[member.node.get()] = {own, member.per_row};
+        merged.members.push_back(std::move(member));
+      }
+      part.members.clear();
+    };
+    take(from, joint.source_per_row);
+    take(into, joint.own_per_row);
+    into = std::move(merged);
+    return true;
+  }
+
+  const Target& target_;
+  std::vector<Group> groups_;  // Those absorbed by others are left empty.
+  std::vector<bool> open_;
+  std::unordered_map<const Node*, Place> places_;
+};
+
+}  // namespace
+
+std::vector<Group> group_nodes(const Graph& graph, const Target& target, bool merge) {
+  Grouper grouper(target);
+  for (const NodePtr& node : graph.nodes) {
+    if (is_computed(node->op)) grouper.add(node, merge);
+  }
+  return std::move(grouper).finish();
+}
+
+}  // namespace impel::compiler

@@ -1,0 +1,131 @@
+#include "compiler/lower.h"
+
+#include <algorithm>
+
+#include "compiler/aliasing.h"
+#include "ir/op_record.h"
+
+namespace impel::compiler {
+namespace {
+
+using namespace ir;
+
+class Lowering {
+ public:
+  Lowering(const Graph& graph, WorkspaceSize workspace_size)
+      : graph_(graph), workspace_size_(workspace_size) {
+    plan_.inputs = types_of(graph.inputs);
+    plan_.results = types_of(graph.results);
+    int next = 0;
+    for (const Value& input : graph.inputs) buffers_[input] = next++;
+    for (const Value& result : graph.results) buffers_[base_of(result)] = next++;
+    for (const NodePtr& node : graph.nodes) {
+      if (!is_computed(node->op)) continue;
+      for (const Value& input : node->inputs) last_reader_[base_of(input)] = node.get();
+    }
+    for (const Update& update : graph.updates) {
+      if (update.in_place) buffers_[base_of(update.value)] = update.input;
+      last_reader_.erase(base_of(update.value));
+    }
+  }
+
+  Plan run() && {
+    for (const NodePtr& node : graph_.nodes) {
+      if (is_computed(node->op)) add(describe(node));
+    }
+    for (const Update& update : graph_.updates) {
+      if (!update.in_place) add(commit(update));
+    }
+    return std::move(plan_);
+  }
+
+ private:
+  [[nodiscard]] Operand operand(const Value& value) const {
+    const Value& base = base_of(value);
+    Operand result{.dtype = value.dtype(), .layout = layout_of(value)};
+    if (base->op == Op::Constant) {
+      result.source = Operand::Source::Constant;
+      result.constant = base->get<ConstantAttrs>().value;
+    } else if (base->op == Op::Iota) {
+      result.source = Operand::Source::Positions;
+    } else {
+      result.buffer = buffers_.at(base);
+    }
+    return result;
+  }
+
+  int new_temporary(int64_t bytes) {
+    const int now = static_cast<int>(plan_.launches.size());
+    plan_.temporaries.push_back({bytes, now, now});
+    return plan_.first_temporary() + static_cast<int>(plan_.temporaries.size()) - 1;
+  }
+
+  int buffer_for(const Value& output) {
+    for (const Value& input : output->inputs) {
+      const Value& base = base_of(input);
+      const auto reader = last_reader_.find(base);
+      if (reader == last_reader_.end() || reader->second != output.node.get()) continue;
+      if (is_computed(base->op) && buffers_.at(base) >= plan_.first_temporary() &&
+          may_overwrite(output, base)) {
+        last_reader_.erase(reader);
+        return buffers_.at(base);
+      }
+    }
+    return new_temporary(output.type().bytes());
+  }
+
+  Launch describe(const NodePtr& node) {
+    Launch launch{
+        .op = node->op, .attrs = node->attrs, .phase = node->phase, .cost = cost_of(*node)};
+    for (const Value& input : node->inputs) launch.inputs.push_back(operand(input));
+    for (const Value& output : outputs_of(node)) {
+      if (!buffers_.contains(output)) buffers_.emplace(output, buffer_for(output));
+      launch.outputs.push_back(operand(output));
+    }
+    return launch;
+  }
+
+  // Copies a new value into its variable: a concatenation of one part.
+  [[nodiscard]] Launch commit(const Update& update) const {
+    const Operand variable = {.dtype = update.value.dtype(),
+                              .layout = Layout::dense({update.value.shape().elements()}),
+                              .buffer = update.input};
+    Operand value = variable;
+    value.buffer = buffers_.at(base_of(update.value));
+    return {.op = Op::Concat,
+            .attrs = AxisAttrs{0},
+            .inputs = {value},
+            .outputs = {variable},
+            .phase = Phase::Update,
+            .cost = {.bytes = 2 * update.value.type().bytes()}};
+  }
+
+  void add(Launch launch) {
+    const auto is_empty = [](const Operand& x) { return x.shape().elements() == 0; };
+    if (std::ranges::all_of(launch.outputs, is_empty)) return;
+    if (const int64_t bytes = workspace_size_(launch); bytes > 0) {
+      launch.workspace = new_temporary(bytes);
+    }
+    for (const Operand& input : launch.inputs) {
+      const int temporary = input.buffer - plan_.first_temporary();
+      if (temporary >= 0) {
+        plan_.temporaries[temporary].last = static_cast<int>(plan_.launches.size());
+      }
+    }
+    plan_.launches.push_back(std::move(launch));
+  }
+
+  const Graph& graph_;
+  WorkspaceSize workspace_size_;
+  Plan plan_;
+  std::unordered_map<Value, int> buffers_;
+  std::unordered_map<Value, const Node*> last_reader_;
+};
+
+}  // namespace
+
+Plan lower(const Graph& graph, WorkspaceSize workspace_size) {
+  return Lowering(graph, workspace_size).run();
+}
+
+}  // namespace impel::compiler

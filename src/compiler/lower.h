@@ -1,0 +1,14 @@
+#pragma once
+#include "compiler/plan.h"
+#include "ir/graph.h"
+
+namespace impel::compiler {
+
+/// The bytes of scratch memory that a launch needs. Only its back end can tell.
+using WorkspaceSize = FunctionRef<int64_t(const Launch&)>;
+
+/// Gives each value of a scheduled graph a buffer, and describes each launch. Where it can, a
+/// launch writes over an input that no one else will read.
+[[nodiscard]] Plan lower(const ir::Graph& graph, WorkspaceSize workspace_size);
+
+}  // namespace impel::compiler

@@ -1,0 +1,41 @@
+// The passes, in the order that `build_plan` runs them. Each is in the file of its name.
+#pragma once
+#include "ir/graph.h"
+#include "ir/target.h"
+
+namespace impel::compiler {
+
+using ir::Graph;
+using ir::Target;
+
+/// Replaces the composites that the target lacks, and the markers that only gradients needed.
+[[nodiscard]] Graph decompose(const Graph& graph, const Target& target);
+
+/// Casts around the ops that the target has only for f32 and i64.
+[[nodiscard]] Graph widen(const Graph& graph, const Target& target);
+
+/// Replaces work on empty tensors by constants, so that no kernel meets a size of zero.
+[[nodiscard]] Graph remove_empty(const Graph& graph);
+
+/// Computes each common subexpression once.
+[[nodiscard]] Graph merge_duplicates(const Graph& graph);
+
+/// Folds constants, and rewrites expressions as cheaper ones with the same values.
+[[nodiscard]] Graph simplify(const Graph& graph);
+
+/// Chooses layouts. Convolutions work channels-last between two permutes; moving each permute past
+/// the ops that do not care about order lets it meet the next one and cancel.
+[[nodiscard]] Graph sink_permutes(const Graph& graph);
+
+/// Adds a copy wherever a view is not enough: for a reshape that strides cannot express, for a
+/// kernel that needs dense operands, and to give each output memory of its own.
+[[nodiscard]] Graph insert_copies(const Graph& graph);
+
+/// Turns every map and reduction into part of a fused kernel or of a product's epilogue. Unless
+/// `merge` is set, each gets a kernel to itself.
+[[nodiscard]] Graph fuse(const Graph& graph, const Target& target, bool merge);
+
+/// Orders the launches to free memory early, and marks the updates that can be made in place.
+[[nodiscard]] Graph schedule(const Graph& graph);
+
+}  // namespace impel::compiler

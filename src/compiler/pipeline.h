@@ -1,0 +1,18 @@
+#pragma once
+#include <functional>
+
+#include "compiler/lower.h"
+#include "ir/target.h"
+
+namespace impel::compiler {
+
+struct PipelineOptions {
+  bool optimize = true;
+  std::function<void(std::string_view pass, std::string_view graph)> on_pass;
+};
+
+/// Runs the passes, verifying the graph after each, and plans its memory.
+[[nodiscard]] Plan build_plan(ir::Graph graph, const ir::Target& target,
+                              WorkspaceSize workspace_size, const PipelineOptions& options);
+
+}  // namespace impel::compiler

@@ -1,0 +1,10 @@
+#pragma once
+#include "compiler/plan.h"
+
+namespace impel::compiler {
+
+/// Places each temporary in the arena so that no two that are alive at once overlap, and records
+/// the arena's size and the peak of live bytes, which no placement can beat.
+void plan_memory(Plan& plan);
+
+}  // namespace impel::compiler

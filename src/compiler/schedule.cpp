@@ -1,0 +1,190 @@
+// List scheduling. Launches keep their order, except that one that takes no more memory than it
+// frees goes as soon as it can. That is what updates a parameter right after its gradient.
+#include <algorithm>
+#include <ranges>
+#include <set>
+#include <unordered_set>
+
+#include "compiler/aliasing.h"
+#include "compiler/passes.h"
+#include "ir/layout.h"
+#include "ir/op_record.h"
+
+namespace impel::compiler {
+namespace {
+
+using namespace ir;
+
+// Lets scalars, such as an optimiser's corrections, move ahead for the launches that wait on them.
+constexpr int64_t kNegligibleBytes = 256;
+
+struct Task {
+  NodePtr node;
+  Values reads;  // Distinct, and not views.
+  std::vector<int> followers;
+  int inputs_pending = 0;
+  std::vector<int> writes;  // The updates that it makes in place.
+  bool done = false;
+};
+
+struct Readers {
+  std::vector<int> tasks;
+  int pending = 0;
+};
+
+class Scheduler {
+ public:
+  explicit Scheduler(Graph& graph) : graph_(graph) {
+    std::unordered_map<const Node*, int> task_of;
+    for (const NodePtr& node : graph.nodes) {
+      if (!is_computed(node->op)) continue;
+      task_of[node.get()] = static_cast<int>(tasks_.size());
+      add_task(node, task_of);
+    }
+    for (const Value& output : graph.outputs()) outputs_.insert(base_of(output));
+    for (int u = 0; u < std::ssize(graph.updates); ++u) {
+      Update& update = graph.updates[u];
+      const Value& value = base_of(update.value);
+      update.in_place = may_overwrite(value, graph.inputs[update.input]);
+      if (!update.in_place) continue;
+      const int writer = task_of.at(value.node.get());
+      tasks_[writer].writes.push_back(u);
+      writers_[graph.inputs[update.input]] = writer;
+    }
+  }
+
+  std::vector<NodePtr> run() {
+    for (int t = 0; t < std::ssize(tasks_); ++t) reconsider(t);
+    std::vector<NodePtr> order;
+    while (order.size() < tasks_.size()) {
+      if (ready_.empty()) give_up_in_place(*blocked_.begin());
+      const int next = free_.empty() ? *ready_.begin() : *free_.begin();
+      order.push_back(tasks_[next].node);
+      finish(next);
+    }
+    return order;
+  }
+
+ private:
+  void add_task(const NodePtr& node, const std::unordered_map<const Node*, int>& task_of) {
+    const int self = static_cast<int>(tasks_.size());
+    Task task{.node = node};
+    for (const Value& input : node->inputs) {
+      const Value& base = base_of(input);
+      Readers& readers = readers_[base];
+      if (!readers.tasks.empty() && readers.tasks.back() == self) continue;
+      readers.tasks.push_back(self);
+      ++readers.pending;
+      task.reads.push_back(base);
+      if (!is_computed(base->op)) continue;
+      tasks_[task_of.at(base.node.get())].followers.push_back(self);
+      ++task.inputs_pending;
+    }
+    tasks_.push_back(std::move(task));
+  }
+
+  // Whether others have yet to read the old value that `update` replaces.
+  bool must_wait(const Task& task, int update) {
+    const Value& variable = graph_.inputs[graph_.updates[update].input];
+    return readers_[variable].pending > std::ranges::count(task.reads, variable);
+  }
+
+  // What the arena holds after the task, less what it holds before.
+  int64_t growth(const Task& task) {
+    int64_t bytes = 0;
+    for (const Value& output : outputs_of(task.node)) {
+      if (!outputs_.contains(output) && readers_.contains(output)) bytes += output.type().bytes();
+    }
+    for (const Value& read : task.reads) {
+      const bool dies = readers_[read].pending == 1 && !outputs_.contains(read);
+      if (dies && is_computed(read->op)) bytes -= read.type().bytes();
+    }
+    return bytes;
+  }
+
+  void reconsider(int t) {
+    const Task& task = tasks_[t];
+    if (task.done || task.inputs_pending > 0) return;
+    if (std::ranges::any_of(task.writes, [&](int update) { return must_wait(task, update); })) {
+      blocked_.insert(t);
+      return;
+    }
+    blocked_.erase(t);
+    ready_.insert(t);
+    if (growth(task) <= kNegligibleBytes) free_.insert(t);
+  }
+
+  // Breaks a cycle, such as a swap of two variables: the new value waits in the arena instead.
+  void give_up_in_place(int t) {
+    Task& task = tasks_[t];
+    std::erase_if(task.writes, [&](int update) {
+      graph_.updates[update].in_place = !must_wait(task, update);
+      return !graph_.updates[update].in_place;
+    });
+    reconsider(t);
+  }
+
+  void finish(int t) {
+    Task& task = tasks_[t];
+    task.done = true;
+    ready_.erase(t);
+    free_.erase(t);
+    for (const Value& read : task.reads) --readers_[read].pending;
+    for (const Value& read : task.reads) {
+      const Readers& readers = readers_[read];
+      if (readers.pending > 1) continue;
+      for (const int reader : readers.tasks) reconsider(reader);
+      if (const auto writer = writers_.find(read); writer != writers_.end()) {
+        reconsider(writer->second);
+      }
+    }
+    for (const int follower : task.followers) {
+      --tasks_[follower].inputs_pending;
+      reconsider(follower);
+    }
+  }
+
+  Graph& graph_;
+  std::vector<Task> tasks_;
+  std::unordered_map<Value, Readers> readers_;
+  std::unordered_map<Value, int> writers_;
+  std::unordered_set<Value> outputs_;
+  // Of the tasks whose inputs are computed: those that may run, the ones among them that take no
+  // memory, and those that wait to overwrite a variable.
+  std::set<int> ready_;
+  std::set<int> free_;
+  std::set<int> blocked_;
+};
+
+// The launches, each after the views and leaves that it is the first to need.
+std::vector<NodePtr> with_views(const std::vector<NodePtr>& launches, const Values& outputs) {
+  std::vector<NodePtr> nodes;
+  std::unordered_set<const Node*> placed;
+  const auto place = [&](const Values& values) {
+    for (const Value& value : values) {
+      const auto first = std::ssize(nodes);
+      for (const Value* x = &value; placed.insert(x->node.get()).second; x = (*x)->inputs.data()) {
+        nodes.push_back(x->node);
+        if (is_leaf((*x)->op)) break;
+      }
+      std::reverse(nodes.begin() + first, nodes.end());
+    }
+  };
+  for (const NodePtr& launch : launches) {
+    place(launch->inputs);
+    placed.insert(launch.get());
+    nodes.push_back(launch);
+  }
+  place(outputs);
+  return nodes;
+}
+
+}  // namespace
+
+Graph schedule(const Graph& graph) {
+  Graph scheduled = graph;
+  scheduled.nodes = with_views(Scheduler(scheduled).run(), graph.outputs());
+  return scheduled;
+}
+
+}  // namespace impel::compiler
