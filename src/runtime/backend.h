@@ -1,0 +1,48 @@
+// The contract between the core and a device.
+#pragma once
+#include <span>
+
+#include "compiler/plan.h"
+#include "ir/target.h"
+
+namespace impel::runtime {
+
+/// Where each of a plan's buffers starts.
+using Buffers = std::span<std::byte* const>;
+
+/// A plan's launches, made ready for one device.
+class Executable {
+ public:
+  virtual ~Executable() = default;
+
+  /// Runs them in order. Throws `Error` if an index is out of range, and runs no more.
+  virtual void run(Buffers buffers) = 0;
+};
+
+class Backend {
+ public:
+  virtual ~Backend() = default;
+
+  [[nodiscard]] virtual const ir::Target& target() const = 0;
+
+  /// The scratch memory that `launch` needs, which the plan then provides: kernels never allocate.
+  [[nodiscard]] virtual int64_t workspace_bytes(const compiler::Launch& launch) const = 0;
+
+  /// The result may refer to `plan`, which outlives it.
+  [[nodiscard]] virtual std::unique_ptr<Executable> load(const compiler::Plan& plan) const = 0;
+};
+
+/// The first element of an operand that is in a buffer.
+[[nodiscard]] inline std::byte* address_of(const compiler::Operand& operand, Buffers buffers) {
+  return buffers[operand.buffer] + operand.layout.offset * size_of(operand.dtype);
+}
+
+/// `index` as a position on the indexed axis, or -1 if it is out of range.
+[[nodiscard]] inline int64_t resolve_index(int64_t index, const ir::IndexAttrs& axis) {
+  if (index < 0 && !axis.labels) index += axis.size;
+  return index >= 0 && index < axis.size ? index : -1;
+}
+
+[[noreturn]] void fail_out_of_range(int64_t index, const ir::IndexAttrs& axis);
+
+}  // namespace impel::runtime

@@ -1,0 +1,45 @@
+#include "runtime/program.h"
+
+#include "base/fail.h"
+#include "base/format.h"
+
+namespace impel::runtime {
+
+Program::Program(ir::Graph graph, const Backend& backend, const compiler::PipelineOptions& options)
+    : plan_(compiler::build_plan(
+          std::move(graph), backend.target(),
+          [&](const compiler::Launch& launch) { return backend.workspace_bytes(launch); },
+          options)),
+      executable_(backend.load(plan_)),
+      memory_bytes_(backend.target().memory_bytes),
+      buffers_(plan_.first_temporary() + plan_.temporaries.size()) {}
+
+void Program::check_fits() const {
+  const int64_t inputs = total_bytes(plan_.inputs);
+  const int64_t results = total_bytes(plan_.results);
+  const int64_t needed = inputs + results + plan_.arena_bytes;
+  if (needed <= memory_bytes_) return;
+  fail<RunError>(
+      "this program needs {} of memory ({} for variables and arguments, {} for intermediate "
+      "values and {} for results), but the device has {}",
+      format_bytes(needed), format_bytes(inputs), format_bytes(plan_.arena_bytes),
+      format_bytes(results), format_bytes(memory_bytes_));
+}
+
+void Program::run() {
+  const Arena::Lease lease(plan_.arena_bytes);
+  arena_ = lease.arena();
+  auto buffer = buffers_.begin() + plan_.first_temporary();
+  for (const compiler::Temporary& temporary : plan_.temporaries) {
+    *buffer++ = lease.data() + temporary.offset;
+  }
+  executable_->run(buffers_);
+}
+
+int64_t total_bytes(std::span<const TensorType> types) {
+  int64_t bytes = 0;
+  for (const TensorType& type : types) bytes += type.bytes();
+  return bytes;
+}
+
+}  // namespace impel::runtime
