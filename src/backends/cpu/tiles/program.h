@@ -1,0 +1,93 @@
+// A fused region as a list of steps, each one precompiled loop over a tile. Intermediate values
+// stay in registers small enough for the first-level cache, and dispatch is paid once a tile.
+#pragma once
+#include <array>
+
+#include "backends/cpu/kernel.h"
+#include "backends/cpu/tiles/lanes.h"
+
+namespace impel::cpu {
+
+/// An array in memory, as a step reads or writes it.
+struct Access {
+  Walker walker;
+  int buffer = -1;
+  int64_t period = 0;   ///< The walker's.
+  bool native = false;  ///< Whether its elements are lanes, which can then be used where they are.
+};
+
+struct Step {
+  enum class Kind : uint8_t {
+    Constant,
+    Load,
+    LoadScalar,
+    LoadTotals,
+    Apply,
+    Fold,      ///< Into the totals of a reduce kernel.
+    FoldRows,  ///< Each row to its one value, in a row kernel.
+    Spread,
+    Store,
+  };
+
+  Kind kind;
+  bool whole = false;
+  bool per_row = false;
+  int arity = 0;
+  std::array<int, 3> args{};  ///< Earlier steps.
+  int64_t place = 0;          ///< Of its register in the scratch memory.
+
+  ApplyLoop* apply = nullptr;
+  LoadLoop* load = nullptr;
+  StoreLoop* store = nullptr;
+  FoldLoop* fold = nullptr;
+  SpreadLoop* spread = nullptr;
+
+  /// For `Apply`, an output that the result may be written straight into.
+  Access access;
+  int reduction = 0;
+  ir::Fn fn = ir::Fn::Add;  ///< Of a fold.
+  Number number;  ///< A constant, or what a fold starts from: a real or a whole, as its lanes are.
+
+  [[nodiscard]] int64_t lane_bytes() const { return whole ? 8 : 4; }
+  /// Whether its register holds over from tile to tile.
+  [[nodiscard]] bool is_kept() const {
+    return kind == Kind::Constant || kind == Kind::LoadScalar ||
+           (kind == Kind::Load && access.period > 0);
+  }
+};
+
+class TileProgram {
+ public:
+  /// The positions from `first`, as a matrix. A row kernel's rows are the region's.
+  struct Tile {
+    int64_t first;
+    int64_t rows;
+    int64_t columns;
+    int64_t first_total = 0;  ///< The first of the reductions' results that it belongs to.
+  };
+
+  /// What one thread runs tiles with. `totals` has a block of `total_count` for each reduction.
+  struct Context {
+    Buffers buffers;
+    std::byte* scratch;
+    Number* totals = nullptr;
+    int64_t total_count = 0;
+  };
+
+  /// For tiles of at most this many elements, and in a row kernel, rows.
+  TileProgram(std::vector<Step> steps, int64_t most_elements, int64_t most_rows);
+
+  [[nodiscard]] int64_t scratch_bytes() const { return scratch_bytes_; }
+
+  /// Loads what all tiles share. Call it once a launch, on each context.
+  void start(const Context& context) const;
+  void run(const Context& context, const Tile& tile) const;
+
+ private:
+  std::vector<Step> steps_;
+  std::vector<int> tile_steps_;  // Those that `start` does not settle.
+  int64_t row_totals_ = 0;       // Where `FoldRows` works in the scratch memory.
+  int64_t scratch_bytes_ = 0;
+};
+
+}  // namespace impel::cpu

@@ -1,0 +1,77 @@
+#pragma once
+#include <algorithm>
+
+#include "ir/layout.h"
+
+namespace impel::cpu {
+
+/// Finds a strided array's elements by their row-major positions.
+class Walker {
+ public:
+  Walker() : Walker(ir::Layout::dense({})) {}
+  explicit Walker(const ir::Layout& layout) {
+    const ir::Layout runs = layout.collapsed();
+    offset_ = runs.offset;
+    for (int axis = runs.shape.rank() - 1; axis >= 0; --axis) {
+      axes_.push_back({runs.shape[axis], runs.strides[axis]});
+    }
+  }
+
+  /// The length and the stride of an evenly spaced run.
+  [[nodiscard]] int64_t run_length() const { return axes_[0].size; }
+  [[nodiscard]] int64_t stride() const { return axes_[0].stride; }
+  [[nodiscard]] bool is_one_run() const { return axes_.size() == 1; }
+
+  /// The number of positions after which the elements repeat, or 0 if they do not.
+  [[nodiscard]] int64_t period() const {
+    if (axes_.back().stride != 0) return 0;
+    int64_t count = 1;
+    for (size_t i = 0; i + 1 < axes_.size(); ++i) count *= axes_[i].size;
+    return count;
+  }
+
+  [[nodiscard]] int64_t offset_of(int64_t position) const {
+    int64_t offset = offset_;
+    for (size_t i = 0; i + 1 < axes_.size(); ++i) {
+      offset += position % axes_[i].size * axes_[i].stride;
+      position /= axes_[i].size;
+    }
+    return offset + position * axes_.back().stride;
+  }
+
+  /// Whether `count` elements from position `first` lie side by side.
+  [[nodiscard]] bool is_contiguous(int64_t first, int64_t count) const {
+    return stride() == 1 && (is_one_run() || first % run_length() + count <= run_length());
+  }
+
+  /// Calls `visit(done, offset, length)` for each run among `count` elements from `first`.
+  template <class Visit>
+  [[gnu::always_inline]] void for_each_run(int64_t first, int64_t count, const Visit& visit) const {
+    const Axis inner = axes_[0];
+    const Axis outer = is_one_run() ? Axis{1, 0} : axes_[1];
+    // Runs may be short, so divide only when the two innermost axes are used up.
+    for (int64_t done = 0; done < count;) {
+      int64_t skipped = (first + done) % inner.size;
+      int64_t start = offset_of(first + done - skipped);
+      for (int64_t run = (first + done) / inner.size % outer.size; run < outer.size && done < count;
+           ++run) {
+        const int64_t length = std::min(inner.size - skipped, count - done);
+        visit(done, start + skipped * inner.stride, length);
+        done += length;
+        start += outer.stride;
+        skipped = 0;
+      }
+    }
+  }
+
+ private:
+  struct Axis {
+    int64_t size;
+    int64_t stride;
+  };
+
+  std::vector<Axis> axes_;  // Innermost first.
+  int64_t offset_;
+};
+
+}  // namespace impel::cpu
