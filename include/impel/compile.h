@@ -57,7 +57,8 @@ class CompiledFunction {
 
 /// A shared handle to a compiled function. Call it as you would the function itself.
 ///
-/// Throws `RunError`, before allocating anything, if the program cannot fit on the device.
+/// Throws `RunError`, before allocating anything, if the program cannot fit on the device. If a run
+/// throws part of the way through, at an index out of range, some variables may have been updated.
 template <class Result>
 class Compiled : public detail::CompiledFunction {
  public:

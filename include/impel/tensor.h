@@ -55,8 +55,7 @@ class Tensor {
   [[nodiscard]] int64_t dim(int axis) const { return shape()[axis]; }
   [[nodiscard]] int64_t elements() const { return shape().elements(); }
 
-  /// The elements in row-major order. They last as long as this tensor does; if it was read from
-  /// a `Variable`, only until that next changes.
+  /// The elements in row-major order. They last as long as this tensor does.
   [[nodiscard]] std::span<const std::byte> bytes() const;
 
   /// The elements in row-major order, converted to `T`.
