@@ -1,0 +1,77 @@
+#include "console.h"
+
+#include <fmt/core.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include <cctype>
+#include <cerrno>
+#include <cmath>
+#include <cstdio>
+#include <cstdlib>
+#include <system_error>
+#include <utility>
+
+#include "impel/error.h"
+
+namespace impel::cli {
+namespace {
+
+constexpr std::string_view kEraseLine = "\r\x1b[K";
+
+bool status_shown = false;
+
+}  // namespace
+
+void print_result(std::string_view line) {
+  const std::string text = fmt::format("{}\n", line);
+  if (std::fwrite(text.data(), 1, text.size(), stdout) != text.size() || std::fflush(stdout) != 0) {
+    throw RunError("cannot write to standard output: " + std::generic_category().message(errno));
+  }
+}
+
+void write_error(std::string_view text) { std::fwrite(text.data(), 1, text.size(), stderr); }
+
+void print_note(std::string_view line) {
+  const bool erase = std::exchange(status_shown, false);
+  write_error(fmt::format("{}{}\n", erase ? kEraseLine : "", printable(line)));
+}
+
+void print_error(std::string_view message) { print_note(fmt::format("impel: {}", message)); }
+
+void show_status(std::string_view line) {
+  status_shown = true;
+  write_error(fmt::format("{}{}", kEraseLine, line));
+}
+
+int terminal_columns() {
+  const char* kind = std::getenv("TERM");
+  if (isatty(STDERR_FILENO) == 0 || (kind != nullptr && std::string_view(kind) == "dumb")) return 0;
+  winsize size{};
+  return ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : 80;
+}
+
+std::string printable(std::string_view text) {
+  std::string result;
+  for (const char c : text) {
+    const auto byte = static_cast<unsigned char>(c);
+    result += std::iscntrl(byte) != 0 ? fmt::format("\\x{:02x}", byte) : std::string(1, c);
+  }
+  return result;
+}
+
+std::string format_size(int64_t bytes) {
+  const double mebibytes = static_cast<double>(bytes) / (1 << 20);
+  return mebibytes < 1024 ? fmt::format("{:.1f} MiB", mebibytes)
+                          : fmt::format("{:.1f} GiB", mebibytes / 1024);
+}
+
+std::string format_duration(double seconds) {
+  if (seconds < 10) return fmt::format("{:.1f}s", seconds);
+  const int64_t whole = std::llround(seconds);
+  if (whole < 60) return fmt::format("{}s", whole);
+  if (whole < 3600) return fmt::format("{}m{:02}s", whole / 60, whole % 60);
+  return fmt::format("{}h{:02}m", whole / 3600, whole / 60 % 60);
+}
+
+}  // namespace impel::cli

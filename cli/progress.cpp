@@ -1,0 +1,113 @@
+#include "progress.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "console.h"
+
+namespace impel::cli {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr auto kBarInterval = 100ms;
+constexpr auto kFirstLineDelay = 1s;
+constexpr auto kLineInterval = 10s;
+constexpr int64_t kNarrowestBar = 5;
+constexpr int64_t kWidestBar = 30;
+
+std::string counted(int64_t count, std::string_view noun) {
+  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
+}
+
+std::string pace_of(const Progress& progress) {
+  return fmt::format("{:.0f} samples/s  {} left", progress.samples_per_second,
+                     format_duration(progress.seconds_left));
+}
+
+// A line that wrapped could not be redrawn, so the bar takes only what room is left.
+std::string with_bar(const std::string& before, double share, const std::string& after) {
+  const int64_t columns = terminal_columns() - 1;
+  const int64_t room = columns - std::ssize(before) - std::ssize(after) - std::ssize(" [] ") + 1;
+  if (room < kNarrowestBar) return (before + "  " + after).substr(0, std::max<int64_t>(columns, 0));
+  const int64_t width = std::min(room, kWidestBar);
+  const auto filled = static_cast<size_t>(share * static_cast<double>(width));
+  return fmt::format("{} [{:-<{}}] {}", before, std::string(filled, '#'), width, after);
+}
+
+}  // namespace
+
+ProgressDisplay::ProgressDisplay(TrainJob& job) : job_(job), on_terminal_(terminal_columns() > 0) {
+  job.on_setup = [this](const TrainSetup& setup) { setup_ = setup; };
+  job.options.on_start = [this](const TrainPlan& plan) { start(plan); };
+  job.options.on_step = [this](const Progress& progress) { step(progress); };
+  job.options.on_epoch = [this](const Progress& progress, const Epoch& epoch) {
+    end_epoch(progress, epoch);
+  };
+}
+
+void ProgressDisplay::start(const TrainPlan& plan) {
+  plan_ = plan;
+  const ModelConfig& config = setup_.config;
+  print_note(fmt::format("data    {} samples of {} in {} classes; {} {}", setup_.train_samples,
+                         to_string(config.input), config.classes, setup_.validation_samples,
+                         setup_.held_out ? "more held out for validation" : "for validation"));
+  print_note(fmt::format("model   {}, {} parameters", config.architecture, setup_.parameters));
+  print_note(fmt::format("run     {}, {} of batch {}; {}, {} rate up to {}",
+                         counted(plan.epochs, "epoch"), counted(plan.steps, "step"),
+                         job_.options.batch_size, job_.optimizer, job_.schedule,
+                         setup_.learning_rate));
+  print_note(fmt::format("device  {}, fp32; {} of memory planned", summarize(plan.device),
+                         format_size(plan.planned_bytes)));
+  const std::string resumed = plan.steps_done > 0
+                                  ? fmt::format(", resumed at step {}", plan.steps_done)
+                                  : ", which has no checkpoint yet, so the run starts at step 0";
+  print_note(fmt::format("out     {}{}", setup_.folder.string(),
+                         job_.options.checkpoint.resume ? resumed : ""));
+  next_report_ = Clock::now() + (on_terminal_ ? 0s : kFirstLineDelay);
+}
+
+void ProgressDisplay::step(const Progress& progress) {
+  if (Clock::now() < next_report_) return;
+  next_report_ = Clock::now() + (on_terminal_ ? kBarInterval : kLineInterval);
+  const std::string epoch = fmt::format("epoch {}/{}", progress.epoch, plan_.epochs);
+  const std::string rest = fmt::format("loss {:.4f}  {}", progress.loss, pace_of(progress));
+  if (on_terminal_) {
+    const double share = static_cast<double>(progress.step) / static_cast<double>(plan_.steps);
+    show_status(with_bar(epoch, share, fmt::format("{:3.0f}%  {}", 100 * share, rest)));
+  } else {
+    print_note(fmt::format("{}  step {}/{}  {}", epoch, progress.step, plan_.steps, rest));
+  }
+}
+
+void ProgressDisplay::end_epoch(const Progress& progress, const Epoch& epoch) {
+  const std::string line =
+      fmt::format("epoch {}/{}  train loss {:.4f}  val {}", progress.epoch, plan_.epochs,
+                  epoch.train_loss, summarize(epoch.validation.value()));
+  print_note(on_terminal_ ? line : fmt::format("{}  {}", line, pace_of(progress)));
+  next_report_ = Clock::now() + (on_terminal_ ? 0s : kLineInterval);
+}
+
+void ProgressDisplay::finish(const TrainResult& result) const {
+  if (result.ending == Ending::StoppedEarly) {
+    print_note(fmt::format("stopped early: no better for {} after epoch {}",
+                           counted(job_.options.patience, "epoch"), result.best_epoch));
+  } else if (result.ending == Ending::Cancelled && result.steps == 0) {
+    print_note("stopped before the first step, with nothing to save");
+  } else if (result.ending == Ending::Cancelled) {
+    print_note(fmt::format("stopped and saved at step {} of {}. To go on, add: --out {} --resume",
+                           result.steps, plan_.steps, setup_.folder.string()));
+  }
+}
+
+std::string summarize(const Evaluation& evaluation) {
+  return fmt::format("loss {:.4f}, accuracy {:.2f}%", evaluation.loss,
+                     100 * evaluation.metrics.at("accuracy"));
+}
+
+std::string summarize(const Device& device) {
+  return fmt::format("{}, {}", device.name(), counted(device.threads(), "thread"));
+}
+
+}  // namespace impel::cli

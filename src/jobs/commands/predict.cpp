@@ -1,0 +1,127 @@
+#include <algorithm>
+#include <cctype>
+
+#include "base/fail.h"
+#include "base/files.h"
+#include "base/format.h"
+#include "impel/functional.h"
+#include "impel/image.h"
+#include "jobs/commands/classifier.h"
+#include "jobs/running.h"
+
+namespace impel {
+namespace {
+
+bool is_named_as_image(const Path& path) {
+  std::string extension = path.extension().string();
+  for (char& c : extension) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
+  return extension == ".png" || extension == ".jpg" || extension == ".jpeg";
+}
+
+// Links to folders are not followed, since they may lead in a circle.
+void find_images(const Path& folder, std::vector<Path>& found) {
+  for (const Path& path : list_folder(folder)) {
+    if (path.filename().string().starts_with('.')) continue;
+    if (!is_folder(path)) {
+      if (is_named_as_image(path)) found.push_back(path);
+    } else if (!std::filesystem::is_symlink(path)) {
+      find_images(path, found);
+    }
+  }
+}
+
+std::vector<Path> images_at(const Path& input) {
+  if (!is_folder(input)) return {input};
+  std::vector<Path> found;
+  find_images(input, found);
+  if (found.empty()) fail("{}: holds no PNG or JPEG files", input.string());
+  return found;
+}
+
+void check_takes_images(const Classifier& classifier, const std::string& folder) {
+  const TensorType input{classifier.standardizer.dtype, classifier.config.input};
+  if (input.dtype != DType::U8 || input.shape.rank() != 3 || input.shape[0] > 4) {
+    fail("{}: the model takes {}, which is not an 8-bit image", folder, input);
+  }
+}
+
+// Gathers images, and classifies them a batch at a time.
+class Batcher {
+ public:
+  Batcher(const Classifier& classifier, const EvaluateOptions& options,
+          const std::function<void(const Prediction&)>& on_prediction)
+      : classifier_(classifier),
+        batch_size_(options.batch_size),
+        on_prediction_(on_prediction),
+        classify_(compile(
+            [task = classifier.task()](const Tensors& images) {
+              const TopK best = top_k(softmax(task.forward(images)), 1);
+              return Tensors{best.indices, best.values};
+            },
+            resolve(options.execution))) {}
+
+  void add(const Path& path, const Image& image) {
+    const Shape& shape = classifier_.config.input;
+    const Tensor pixels =
+        to_tensor(resize_image(convert_channels(image, shape[0]), shape[1], shape[2]));
+    pixels_.insert(pixels_.end(), pixels.bytes().begin(), pixels.bytes().end());
+    paths_.push_back(path);
+    if (std::ssize(paths_) == batch_size_) flush();
+  }
+
+  void flush() {
+    if (paths_.empty()) return;
+    const TensorType type =
+        batch_types({{DType::U8, classifier_.config.input}}, std::ssize(paths_)).front();
+    const Tensors best = classify_(Tensor::from_bytes(type, pixels_));
+    const std::vector<int64_t> indices = best[0].to_vector<int64_t>();
+    const std::vector<float> scores = best[1].to_vector();
+    for (size_t i = 0; i < paths_.size(); ++i) {
+      on_prediction_({paths_[i], classifier_.labels[indices[i]], indices[i], scores[i]});
+    }
+    paths_.clear();
+    pixels_.clear();
+  }
+
+ private:
+  const Classifier& classifier_;
+  int64_t batch_size_;
+  const std::function<void(const Prediction&)>& on_prediction_;
+  Compiled<Tensors> classify_;
+  std::vector<Path> paths_;
+  std::vector<std::byte> pixels_;
+};
+
+// What `read` gives for `path`, or nothing if it fails and the job passes over failures.
+template <class T>
+std::optional<T> try_reading(const PredictJob& job, T (*read)(const Path&), const Path& path) {
+  try {
+    return read(path);
+  } catch (const Error& error) {
+    if (!job.on_unreadable) throw;
+    job.on_unreadable(error);
+    return std::nullopt;
+  }
+}
+
+}  // namespace
+
+void run_predict(const PredictJob& job,
+                 const std::function<void(const Prediction&)>& on_prediction) {
+  check_batch_size(job.options.batch_size);
+  const Classifier classifier = load_classifier(job.model);
+  check_takes_images(classifier, job.model);
+  classifier.model->set_training(false);
+
+  Batcher batcher(classifier, job.options, on_prediction);
+  for (const Path& input : job.inputs) {
+    for (const Path& path : try_reading(job, images_at, input).value_or(std::vector<Path>{})) {
+      if (const std::optional<Image> image = try_reading(job, load_image, path)) {
+        batcher.add(path, *image);
+      }
+    }
+  }
+  batcher.flush();
+}
+
+}  // namespace impel

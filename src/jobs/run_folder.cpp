@@ -1,0 +1,40 @@
+#include "jobs/run_folder.h"
+
+#include "base/fail.h"
+#include "base/files.h"
+
+namespace impel {
+namespace {
+
+// Empty folders do not count: a run killed in its first save leaves one, and so does a new disk.
+void check_unused(const CheckpointOptions& options) {
+  const std::string name = options.folder.string();
+  if (!options.resume && holds_checkpoint(options.folder)) {
+    fail("{}: already holds a run. Choose another folder, or pass --resume or --overwrite.", name);
+  }
+  for (const Path& entry : list_folder(options.folder)) {
+    if (is_folder(entry) && list_folder(entry).empty()) continue;
+    fail("{}: {}holds other files, such as {}. Choose another folder, or pass --overwrite.", name,
+         options.resume ? "has no run to resume, and " : "", entry.filename().string());
+  }
+}
+
+}  // namespace
+
+RunFolder::RunFolder(const CheckpointOptions& options)
+    : description_(options.description), writer_(options.folder) {
+  if (options.resume) {
+    if (const std::optional<TensorFile> file = load_resume_state(options.folder)) {
+      saved_ = decode_run_state(*file, options.folder.string() + ": the resume state");
+    }
+  }
+  if (!saved_ && !options.overwrite) check_unused(options);
+}
+
+void RunFolder::save_model(nn::NamedTensors weights) {
+  SavedModel model = description_;
+  model.weights = std::move(weights);
+  writer_.save_model(model);
+}
+
+}  // namespace impel

@@ -1,0 +1,132 @@
+#include "jobs/run_state.h"
+
+#include <bit>
+
+#include "base/fail.h"
+#include "formats/json.h"
+
+namespace impel {
+namespace {
+
+constexpr const char* kRecordKey = "trainer";
+
+struct Group {
+  std::string_view prefix;
+  nn::NamedTensors RunState::* tensors;
+};
+
+constexpr Group kGroups[] = {
+    {"model/", &RunState::model}, {"optimizer/", &RunState::optimizer}, {"best/", &RunState::best}};
+
+using Texts = std::map<std::string, std::string>;
+
+std::string describe_changes(const Texts& before, const Texts& now) {
+  const auto value = [](const Texts& texts, const std::string& name) {
+    return texts.contains(name) ? texts.at(name) : "not set";
+  };
+  Texts both = before;
+  both.insert(now.begin(), now.end());
+  std::string changes;
+  for (const auto& entry : both) {
+    const std::string was = value(before, entry.first);
+    const std::string is = value(now, entry.first);
+    if (was == is) continue;
+    changes +=
+        fmt::format("{}{} was {} and is now {}", changes.empty() ? "" : "; ", entry.first, was, is);
+  }
+  return changes;
+}
+
+// JSON has no NaN, which a metric may well be, so real numbers are stored as their bits.
+uint64_t write_real(double value) { return std::bit_cast<uint64_t>(value); }
+double read_real(const Json& json) { return std::bit_cast<double>(json.get<uint64_t>()); }
+
+Json write_epoch(const Epoch& epoch) {
+  Json json{{"train_loss", write_real(epoch.train_loss)}};
+  if (!epoch.validation) return json;
+  json["samples"] = epoch.validation->samples;
+  json["loss"] = write_real(epoch.validation->loss);
+  json["metrics"] = Json::object();
+  for (const auto& [name, value] : epoch.validation->metrics) {
+    json["metrics"][name] = write_real(value);
+  }
+  return json;
+}
+
+Epoch read_epoch(const Json& json) {
+  Epoch epoch{.train_loss = read_real(json.at("train_loss"))};
+  if (!json.contains("samples")) return epoch;
+  Evaluation& validation = epoch.validation.emplace();
+  validation.samples = json.at("samples");
+  validation.loss = read_real(json.at("loss"));
+  for (const auto& metric : json.at("metrics").items()) {
+    validation.metrics[metric.key()] = read_real(metric.value());
+  }
+  return epoch;
+}
+
+Json write_record(const RunState& state) {
+  Json history = Json::array();
+  for (const Epoch& epoch : state.position.history) history.push_back(write_epoch(epoch));
+  return {{"settings", state.settings.chosen},
+          {"derived", state.settings.derived},
+          {"device", state.device},
+          {"threads", state.threads},
+          {"step", state.position.step},
+          {"loss_sum", write_real(state.position.loss.sum)},
+          {"loss_count", state.position.loss.count},
+          {"history", history},
+          {"best_epoch", state.position.best_epoch},
+          {"frozen", state.frozen}};
+}
+
+RunState read_record(const Json& json) {
+  RunState state;
+  json.at("settings").get_to(state.settings.chosen);
+  json.at("derived").get_to(state.settings.derived);
+  json.at("device").get_to(state.device);
+  json.at("threads").get_to(state.threads);
+  json.at("step").get_to(state.position.step);
+  state.position.loss = {read_real(json.at("loss_sum")), json.at("loss_count")};
+  for (const Json& epoch : json.at("history")) state.position.history.push_back(read_epoch(epoch));
+  json.at("best_epoch").get_to(state.position.best_epoch);
+  json.at("frozen").get_to(state.frozen);
+  return state;
+}
+
+}  // namespace
+
+std::string describe_changes(const Settings& before, const Settings& now) {
+  const std::string changes = describe_changes(before.chosen, now.chosen);
+  return changes.empty() ? describe_changes(before.derived, now.derived) : changes;
+}
+
+TensorFile encode(const RunState& state) {
+  TensorFile file;
+  file.metadata[kRecordKey] = write_json(write_record(state), "the run's settings");
+  for (const Group& group : kGroups) {
+    for (const auto& [name, tensor] : state.*group.tensors) {
+      file.tensors[std::string(group.prefix) + name] = tensor;
+    }
+  }
+  return file;
+}
+
+RunState decode_run_state(const TensorFile& file, std::string_view source) {
+  if (!file.metadata.contains(kRecordKey)) fail("{}: was not saved by the trainer", source);
+  RunState state;
+  try {
+    state = read_record(parse_json_object(file.metadata.at(kRecordKey), source));
+  } catch (const Json::exception& error) {
+    fail("{}: is damaged: {}", source, error.what());
+  }
+  for (const auto& [name, tensor] : file.tensors) {
+    for (const Group& group : kGroups) {
+      if (!name.starts_with(group.prefix)) continue;
+      (state.*group.tensors)[name.substr(group.prefix.size())] = tensor;
+    }
+  }
+  return state;
+}
+
+}  // namespace impel

@@ -1,0 +1,158 @@
+#include "jobs/running.h"
+
+#include <algorithm>
+#include <set>
+
+#include "base/fail.h"
+#include "base/format.h"
+#include "impel/ops.h"
+
+namespace impel {
+namespace {
+
+// More would only be a slip of the keyboard, and the system would fail to start them.
+constexpr int kMostThreads = 1024;
+
+void check_precision(std::string_view precision, const Device& device) {
+  if (precision == "auto" || precision == "fp32") return;
+  if (precision == "tf32" || precision == "bf16" || precision == "fp16") {
+    fail("precision {} is not available on {}. Use auto or fp32.", precision, device.name());
+  }
+  fail("there is no precision '{}'. Use auto or fp32.", precision);
+}
+
+// Lists modules with their modes, parents first.
+class ModeRecorder : public nn::Visitor {
+ public:
+  void parameter(std::string_view /*name*/, Variable& /*variable*/) override {}
+  void buffer(std::string_view /*name*/, Variable& /*variable*/) override {}
+  void child(std::string_view /*name*/, nn::Module& module) override {
+    modes.emplace_back(&module, module.training());
+    module.visit(*this);
+  }
+
+  std::vector<std::pair<nn::Module*, bool>> modes;
+};
+
+}  // namespace
+
+Metric accuracy(int64_t ignore) {
+  const auto measure = [ignore](const Tensor& scores, const Tensor& labels) -> nn::Loss {
+    const Tensor chosen = argmax(scores);
+    if (chosen.shape() != labels.shape() || !is_integer(labels.dtype())) {
+      fail("accuracy: the output {} needs integer labels {}, not {}", scores.shape(),
+           chosen.shape(), labels.type());
+    }
+    const Tensor wide = cast(labels, DType::I64);
+    const Tensor counted = wide != ignore;
+    return {cast(sum(logical_and(chosen == wide, counted)), DType::F32), sum(counted)};
+  };
+  return {"accuracy", measure};
+}
+
+CompileOptions resolve(const Execution& execution, const Device& usual) {
+  if (execution.threads < 0 || execution.threads > kMostThreads) {
+    fail("the thread count must be from 0 to {}, not {}", kMostThreads, execution.threads);
+  }
+  const Device device = Device::parse(execution.device == "auto" ? usual.name() : execution.device,
+                                      execution.threads == 0 ? usual.threads() : execution.threads);
+  check_precision(execution.precision, device);
+  return {.device = device, .on_pass = execution.on_pass};
+}
+
+Task complete(Task task, nn::Module& model) {
+  if (!task.loss) fail("the task has no loss");
+  std::set<std::string> names{"loss"};
+  for (const Metric& metric : task.metrics) {
+    if (!metric.measure) fail("the metric '{}' has no function", metric.name);
+    if (!names.insert(metric.name).second) fail("the metric name '{}' is taken", metric.name);
+  }
+  if (task.forward) return task;
+
+  const auto* layer = dynamic_cast<const nn::Layer*>(&model);
+  if (layer == nullptr) fail("the model is not an nn::Layer, so the task needs a forward function");
+  task.forward = [layer](const Tensors& inputs) {
+    if (inputs.size() != 1) {
+      fail("a layer takes one input, not {}, so the task needs a forward function", inputs.size());
+    }
+    return layer->forward(inputs.front());
+  };
+  return task;
+}
+
+Tensor output_for(const Task& task, const Tensors& batch) {
+  return task.forward({batch.begin(), batch.end() - 1});
+}
+
+void check_batch_size(int64_t batch_size) {
+  if (batch_size < 1) fail("the batch size must be at least 1, not {}", batch_size);
+}
+
+void check_fields(const std::vector<TensorType>& fields) {
+  if (fields.size() < 2) fail("each sample needs an input and a target, but has only one field");
+}
+
+std::vector<TensorType> batch_types(std::vector<TensorType> fields, int64_t samples) {
+  for (TensorType& field : fields) {
+    Dims dims = field.shape.dims();
+    dims.insert(dims.begin(), samples);
+    field.shape = dims;
+  }
+  return fields;
+}
+
+// A lazy slice would be another program for each offset.
+Tensors part_of(const Tensors& batch, int64_t first, int64_t count) {
+  Tensors part;
+  for (const Tensor& field : batch) {
+    const int64_t samples = field.dim(0);
+    const TensorType type{field.dtype(),
+                          field.shape().with_dim(0, std::min(count, samples - first))};
+    const int64_t offset = samples == 0 ? 0 : field.type().bytes() / samples * first;
+    part.push_back(Tensor::from_bytes(type, field.bytes().subspan(offset, type.bytes())));
+  }
+  return part;
+}
+
+int64_t bytes_of(const std::vector<ProgramInfo>& programs) {
+  ProgramInfo shared;
+  for (const ProgramInfo& program : programs) {
+    shared.variable_bytes = std::max(shared.variable_bytes, program.variable_bytes);
+    shared.argument_bytes = std::max(shared.argument_bytes, program.argument_bytes);
+    shared.arena_bytes = std::max(shared.arena_bytes, program.arena_bytes);
+  }
+  return shared.total_bytes();
+}
+
+void check_fits(int64_t bytes, const Device& device) {
+  if (const int64_t most = describe(device).memory_bytes; bytes > most) {
+    fail<RunError>("the job needs {} of memory, but {} has {}. Run fewer samples at once.",
+                   format_bytes(bytes), device.name(), format_bytes(most));
+  }
+}
+
+Tensors to_results(const nn::Loss& loss) {
+  if (!loss.sum.defined() || !loss.count.defined() || loss.sum.rank() != 0 ||
+      loss.count.rank() != 0) {
+    fail("a loss or a metric must give a sum and a count that are both scalars");
+  }
+  return {cast(loss.sum, DType::F32), cast(loss.count, DType::I64)};
+}
+
+Tally to_tally(const Tensors& results, size_t position) {
+  return {results[2 * position].item<float>(), results[2 * position + 1].item<int64_t>()};
+}
+
+UseMode::UseMode(nn::Module& model, bool training) {
+  if (training && model.training()) return;
+  ModeRecorder recorder;
+  recorder.child("", model);
+  previous_ = std::move(recorder.modes);
+  model.set_training(training);
+}
+
+UseMode::~UseMode() {
+  for (const auto& [module, training] : previous_) module->set_training(training);
+}
+
+}  // namespace impel

@@ -1,0 +1,75 @@
+// What training, evaluation and prediction share in running a model.
+#pragma once
+#include <chrono>
+#include <optional>
+#include <utility>
+
+#include "impel/compile.h"
+#include "impel/nn/module.h"
+#include "impel/task.h"
+
+namespace impel {
+
+/// Settles what `execution` leaves automatic, from `usual`. Throws `Error` for what cannot be had.
+[[nodiscard]] CompileOptions resolve(const Execution& execution,
+                                     const Device& usual = default_device());
+
+/// `task`, with its forward function filled in. Throws `Error` if it does not suit `model`.
+[[nodiscard]] Task complete(Task task, nn::Module& model);
+
+/// Applies `task.forward` to all of a batch's fields but the target.
+[[nodiscard]] Tensor output_for(const Task& task, const Tensors& batch);
+
+void check_batch_size(int64_t batch_size);
+
+/// Throws `Error` unless samples with these `fields` have an input and a target.
+void check_fields(const std::vector<TensorType>& fields);
+
+/// The types of a batch of `samples`.
+[[nodiscard]] std::vector<TensorType> batch_types(std::vector<TensorType> fields, int64_t samples);
+
+/// A copy of at most `count` samples of `batch`, from `first` on.
+[[nodiscard]] Tensors part_of(const Tensors& batch, int64_t first, int64_t count);
+
+/// The memory that programs of one model take between them.
+[[nodiscard]] int64_t bytes_of(const std::vector<ProgramInfo>& programs);
+
+/// Throws `RunError`, with the numbers, if a job that takes `bytes` cannot run on `device`.
+void check_fits(int64_t bytes, const Device& device);
+
+/// A loss or a metric, added up over batches.
+struct Tally {
+  double sum = 0;
+  int64_t count = 0;
+
+  void add(const Tally& other) {
+    sum += other.sum;
+    count += other.count;
+  }
+  [[nodiscard]] double mean() const { return count == 0 ? 0 : sum / static_cast<double>(count); }
+};
+
+/// A loss as two results of a compiled function, and back.
+[[nodiscard]] Tensors to_results(const nn::Loss& loss);
+[[nodiscard]] Tally to_tally(const Tensors& results, size_t position = 0);
+
+/// Sets a model's mode, and at the end of the scope gives each of its modules its own back.
+/// A model that is already training is left as it is, so that parts of it may stay out of training.
+class UseMode {
+ public:
+  UseMode(nn::Module& model, bool training);
+  ~UseMode();
+  UseMode(const UseMode&) = delete;
+  UseMode& operator=(const UseMode&) = delete;
+
+ private:
+  std::vector<std::pair<nn::Module*, bool>> previous_;
+};
+
+using Clock = std::chrono::steady_clock;
+
+[[nodiscard]] inline double seconds_since(Clock::time_point start) {
+  return std::chrono::duration<double>(Clock::now() - start).count();
+}
+
+}  // namespace impel

@@ -1,0 +1,35 @@
+// Checking a run's options, and writing down all of them that shape its result.
+#pragma once
+#include "jobs/run_state.h"
+
+namespace impel {
+
+/// Throws `Error` for options or data that no run could work with.
+void check_run(const nn::Optimizer& optimizer, const Task& task, const Split& data,
+               const TrainOptions& options);
+
+/// The figure by which epochs are compared.
+class Monitor {
+ public:
+  /// Throws `Error` unless `name` is empty, "loss" or that of one of `metrics`.
+  Monitor(const std::string& name, const std::vector<Metric>& metrics);
+
+  [[nodiscard]] const std::string& name() const { return name_; }
+  /// Any number is better than NaN.
+  [[nodiscard]] bool better(const Evaluation& candidate, const Evaluation& best) const;
+
+ private:
+  [[nodiscard]] double score(const Evaluation& evaluation) const;
+
+  std::string name_ = "loss";
+  bool higher_is_better_ = false;
+};
+
+[[nodiscard]] std::vector<std::string> frozen_parameters(const nn::Module& model);
+
+/// Reads all the data, to take its fingerprint.
+[[nodiscard]] Settings settings_of(const nn::Module& model, const nn::Optimizer& optimizer,
+                                   const Task& task, const Split& data, const TrainOptions& options,
+                                   const Device& device);
+
+}  // namespace impel

@@ -1,0 +1,10 @@
+// Each built-in architecture. `make_model` has checked the sizes that all of them share.
+#pragma once
+#include "impel/models.h"
+
+namespace impel {
+
+[[nodiscard]] std::unique_ptr<nn::Layer> make_mlp(const ModelConfig& config);
+[[nodiscard]] std::unique_ptr<nn::Layer> make_cnn(const ModelConfig& config);
+
+}  // namespace impel
