@@ -25,7 +25,7 @@ void check_count(std::string_view name, int64_t value, int64_t least) {
 }
 
 std::string describe_fields(const Dataset& data) {
-  return fmt::to_string(fmt::join(data.fields(), " and "));
+  return fmt::format("{}", fmt::join(data.fields(), " and "));
 }
 
 std::string describe_data(const DatasetPtr& data) {
