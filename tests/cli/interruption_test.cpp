@@ -39,7 +39,7 @@ TEST_F(Interruption, KillsAtRandomMomentsAndInMidSaveLoseNothing) {
   int kills = 0;
   for (uint64_t turn = 0; turn < 24; ++turn) {
     Process process(folder, command);
-    if (turn > 0) ASSERT_TRUE(process.wait_for("\nout ")) << process.finish().err;
+    ASSERT_TRUE(turn == 0 || process.wait_for("\nout ")) << process.finish().err;
     std::this_thread::sleep_for(std::chrono::microseconds(random_bits(42, turn) % 12000));
     while (turn % 2 == 1 && process.running() && !saving()) std::this_thread::yield();
     process.send(SIGKILL);
@@ -92,7 +92,7 @@ TEST_F(Interruption, CtrlCAndSigtermSaveAndTheRunGoesOnExactly) {
 
 TEST_F(Interruption, ASecondCtrlCExitsAtOnce) {
   // Nothing reads the graphs that it prints, so it is soon stuck and can never save.
-  Process process(folder, kEndless + " --print-passes --micro-batch-size 5");
+  Process process(folder, kEndless + " --print-passes");
   ASSERT_TRUE(process.wait_for("==="));
   while (process.running()) {
     process.send(SIGINT);

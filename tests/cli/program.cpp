@@ -39,6 +39,8 @@ Process::Process(const Path& folder, const std::string& arguments, const Launch&
                                      : pipe2(ends.data(), O_CLOEXEC);
   if (out_ < 0 || failed != 0) throw std::runtime_error("cannot make the program's streams");
   err_ = ends[0];
+  // The smallest pipe, so that the program cannot run far ahead of the test that reads it.
+  if (!launch.terminal) fcntl(err_, F_SETPIPE_SZ, 1);
   setenv("TERM", "xterm", 1);
   // Suites run side by side, and threads that spin would starve each other.
   setenv("OMP_WAIT_POLICY", "passive", 1);
