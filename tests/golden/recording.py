@@ -61,6 +61,8 @@ class Input:
         dtype = self.dtype or under_test
         bits = random_bits(seed, math.prod(self.shape))
         values = self.floats(bits) if dtype.is_floating_point else self.integers(bits)
+        if dtype == torch.bool:
+            values &= 1
         return torch.from_numpy(values).to(dtype).reshape(self.shape)
 
 
