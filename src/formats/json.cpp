@@ -1,5 +1,6 @@
 #include "formats/json.h"
 
+#include <cmath>
 #include <set>
 #include <vector>
 
@@ -17,6 +18,13 @@ std::string_view reason_of(const Json::exception& error) {
   std::string_view text = error.what();
   text.remove_prefix(text.find("] ") + 2);
   return text.substr(0, text.find("; last read")).substr(0, 200);
+}
+
+// JSON has one kind of number, and some tools write 10 as 10.0.
+bool is_count(const Json& value) {
+  if (!value.is_number()) return false;
+  const auto number = value.get<double>();
+  return number >= 0 && number <= 0x1p62 && number == std::floor(number);
 }
 
 // A first pass that builds nothing, since the library neither limits depth nor reports repeats.
@@ -103,8 +111,8 @@ const Json& member(const Json& object, std::string_view key, Json::value_t type,
                    std::string_view source) {
   const auto found = object.find(key);
   if (found == object.end()) fail("{}: \"{}\" is missing", source, key);
-  if (found->type() != type) {
-    const bool whole = type == Json::value_t::number_unsigned;
+  const bool whole = type == Json::value_t::number_unsigned;
+  if (whole ? !is_count(*found) : found->type() != type) {
     fail("{}: \"{}\" is {}, but must be a JSON {}", source, key, excerpt(*found),
          whole ? "number, whole and not negative" : Json(type).type_name());
   }
@@ -112,7 +120,7 @@ const Json& member(const Json& object, std::string_view key, Json::value_t type,
 }
 
 int64_t to_count(const Json& value, std::string_view source) {
-  if (!value.is_number_unsigned() || value.get<uint64_t>() > uint64_t{1} << 62) {
+  if (!is_count(value)) {
     fail("{}: {} is not a whole number from 0 to 2^62", source, excerpt(value));
   }
   return value.get<int64_t>();

@@ -20,6 +20,7 @@ using Json = nlohmann::json;
 [[nodiscard]] std::string excerpt(const Json& value);
 
 /// `object[key]`. Throws `Error`, beginning with `source`, if it is absent or of another `type`.
+/// `number_unsigned` stands for all that `to_count` takes.
 [[nodiscard]] const Json& member(const Json& object, std::string_view key, Json::value_t type,
                                  std::string_view source);
 

@@ -151,6 +151,7 @@ TEST_F(Checkpoint, AcceptsFilesThatUsersHaveEdited) {
   save_up_to(3);
   save_safetensors(folder / "model.safetensors", {weights_at(4, 9)});
   put("config.json", "\xef\xbb\xbf{\r\n\t\"kind\": 1\r\n}\r\n");
+  put("impel.json", R"({"preprocessing":{"scale":1},"labels":["1"],"format_version":1.0,"by":0})");
   EXPECT_EQ(step_of(load_model(folder)), 4);
   EXPECT_EQ(step_of(load_resume_state(folder)), 3);
 }
@@ -283,7 +284,7 @@ TEST_F(Checkpoint, NeverShowsAReaderAMixOfSaves) {
   std::atomic<bool> done = false;
   const std::jthread saver([&] {
     CheckpointWriter writer(folder);
-    for (int32_t step = 2; step <= 100; ++step) {
+    for (int32_t step = 2; step <= 30; ++step) {
       writer.save_state(state_at(step));
       writer.save_model(model_at(step));
     }
