@@ -39,6 +39,19 @@ Tensor unit_uniform(const Shape& shape) {
   return wrap(detail::uniform_values(shape, detail::next_draw(0)));
 }
 
+// Bits from `first` to `last`. Others are drawn again, until fewer than one in 2^32 are left.
+Tensor bits_between(const Shape& shape, int64_t first, int64_t last) {
+  detail::Draw draw = detail::next_draw(0);
+  Tensor bits = wrap(apply_generator(Fn::RandomBits, shape, draw));
+  const double outside = 1 - (static_cast<double>(last) - static_cast<double>(first)) * 0x1p-64;
+  for (int draws = 1; std::pow(outside, draws) > 0x1p-32; ++draws) {
+    draw.key = ir::binary(Fn::RandomBits, draw.key, -1);
+    bits = where(clamp(bits, first, last) == bits, bits,
+                 wrap(apply_generator(Fn::RandomBits, shape, draw)));
+  }
+  return clamp(bits, first, last);
+}
+
 void check_float(std::string_view op, DType dtype) {
   if (!is_float(dtype)) fail("{} gives floats, not {}; see random_integers", op, dtype);
 }
@@ -121,17 +134,19 @@ Tensor bernoulli(const Shape& shape, double probability) {
 }
 
 Tensor random_integers(const Shape& shape, int64_t low, int64_t high, DType dtype) {
-  int64_t count = 0;
   if (low >= high) fail("random_integers: the range [{}, {}) is empty", low, high);
   const auto holds = [&](int64_t x) {
     const Number number = Number::from_whole(x);
     return convert(convert(number, DType::I64, dtype), dtype, DType::I64) == number;
   };
-  if (__builtin_sub_overflow(high, low, &count) || !holds(low) || !holds(high - 1)) {
+  if (!holds(low) || !holds(high - 1)) {
     fail("random_integers: the range [{}, {}) is too wide for {}", low, high, dtype);
   }
-  const Tensor bits = wrap(apply_generator(Fn::RandomBits, shape, detail::next_draw(0)));
-  return cast(remainder(bits, count) + low, dtype);
+  const uint64_t count = static_cast<uint64_t>(high) - static_cast<uint64_t>(low);
+  if (count > INT64_MAX) return cast(bits_between(shape, low, high - 1), dtype);
+  // Leaving out 2^64 mod count of the values makes every remainder equally likely.
+  const auto surplus = static_cast<int64_t>(-count % count);
+  return cast(remainder(bits_between(shape, INT64_MIN + surplus, INT64_MAX), count) + low, dtype);
 }
 
 }  // namespace impel

@@ -78,11 +78,12 @@ Values decompose_cross_entropy(const Values& in, const Attrs& attrs) {
   return {zero_if(ignored, log_total - (reshape(picked, labels.shape()) - largest))};
 }
 
-Values cross_entropy_gradient(const Node& node, const Values& /*y*/, const Values& dy) {
+Values cross_entropy_gradient(const Node& node, const Values& y, const Values& dy) {
   const Value& logits = node.inputs[0];
   const Value& labels = node.inputs[1];
-  const Value target = cast(equal(positions(logits.shape(), 1), labels), DType::F32);
-  const Value error = make(Op::Softmax, {logits}, AxisAttrs{1}) - target;
+  // The label's probability is taken from the loss, so that nothing learns from an unchecked label.
+  const Value error = where(equal(positions(logits.shape(), 1), labels), exp(-y[0]) - 1,
+                            make(Op::Softmax, {logits}, AxisAttrs{1}));
   return {zero_if(is_ignored(labels, node.attrs), error * dy[0])};
 }
 

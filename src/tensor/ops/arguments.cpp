@@ -30,6 +30,11 @@ Axes resolve_axes(std::string_view op, const AxisSet& set, const Shape& shape) {
   return axes;
 }
 
+bool can_broadcast(const Shape& a, const Shape& b) {
+  return std::ranges::equal(with_rank(a, b.rank()), with_rank(b, a.rank()),
+                            [](int64_t m, int64_t n) { return m == n || m == 1 || n == 1; });
+}
+
 Shape broadcast_shapes(std::string_view op, const Shape& a, const Shape& b) {
   Dims dims = with_rank(a, b.rank()).dims();
   const Shape other = with_rank(b, a.rank());

@@ -14,6 +14,7 @@ namespace impel::detail {
 /// Ascending and distinct.
 [[nodiscard]] Axes resolve_axes(std::string_view op, const AxisSet& set, const Shape& shape);
 
+[[nodiscard]] bool can_broadcast(const Shape& a, const Shape& b);
 [[nodiscard]] Shape broadcast_shapes(std::string_view op, const Shape& a, const Shape& b);
 
 /// Adds leading axes as needed. Throws `Error` if `x` cannot be stretched to `shape`.

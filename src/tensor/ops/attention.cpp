@@ -10,8 +10,6 @@ using namespace detail;
 
 namespace {
 
-constexpr std::string_view kOp = "attention";
-
 void check_operands(const Tensor& q, const Tensor& k, const Tensor& v) {
   const bool fit = q.rank() == 4 && k.rank() == 4 && v.rank() == 4 && q.dim(0) == k.dim(0) &&
                    q.dim(3) == k.dim(3) && q.dim(3) > 0 &&
@@ -60,14 +58,15 @@ Tensor attention(const Tensor& q, const Tensor& k, const Tensor& v,
       .causal = options.causal != Causal::No,
       .from_end = options.causal == Causal::FromEnd};
   if (options.bias.defined()) {
-    attrs.bias = add(stretch(kOp, widened("attention's bias", options.bias), scores));
+    attrs.bias =
+        add(stretch("attention's bias", widened("attention's bias", options.bias), scores));
   }
   if (options.mask.defined()) {
     if (options.mask.dtype() != DType::Bool) {
       fail("attention: the mask must be bool, not {}; pass numbers as the bias",
            options.mask.type());
     }
-    attrs.mask = add(stretch(kOp, value_of(options.mask), scores));
+    attrs.mask = add(stretch("attention's mask", value_of(options.mask), scores));
   }
   if (options.lengths.defined()) {
     attrs.lengths = add(lengths_input(options.lengths, scores[0], scores[3]));

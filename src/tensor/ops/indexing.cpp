@@ -8,10 +8,12 @@ namespace {
 
 // The shape that `x` and `indices` broadcast to, with the size of `indices` along `axis`.
 Shape picked_shape(std::string_view op, const Tensor& x, const Tensor& indices, int axis) {
-  if (indices.rank() != x.rank()) {
-    fail("{}: the indices {} must have the rank of {}", op, indices.shape(), x.shape());
+  const Shape others = x.shape().with_dim(axis, 1);
+  if (indices.rank() != x.rank() || !can_broadcast(others, indices.shape())) {
+    fail("{}: the indices {} must have the rank of {}, and broadcast with it except on axis {}", op,
+         indices.shape(), x.shape(), axis);
   }
-  return broadcast_shapes(op, x.shape().with_dim(axis, 1), indices.shape());
+  return broadcast_shapes(op, others, indices.shape());
 }
 
 void check_can_index(std::string_view op, const Tensor& x, int axis, const Shape& picked) {
@@ -46,16 +48,19 @@ Tensor gather(const Tensor& x, const Tensor& indices, int axis) {
 
 Tensor scatter_add(const Tensor& x, const Tensor& indices, const Tensor& updates, int axis) {
   const int along = resolve_axis("scatter_add", axis, x.shape());
-  const Shape picked =
-      x.shape().with_dim(along, picked_shape("scatter_add", x, indices, along)[along]);
+  const Shape picked = picked_shape("scatter_add", x, indices, along);
   check_can_index("scatter_add", x, along, picked);
   const DType dtype = promote(x.dtype(), updates.dtype());
   // In the widest type, so that the sum is rounded once.
   const DType wide = is_float(dtype) ? DType::F32 : DType::I64;
   const ir::Value sums = ir::scatter_add(
-      stretch("scatter_add", ir::cast(value_of(updates), wide), picked),
+      stretch("scatter_add's updates", ir::cast(value_of(updates), wide), picked),
       stretch("scatter_add", as_indices("scatter_add", indices), picked), along, x.dim(along));
-  return cast(cast(x, wide) + wrap(sums), dtype);
+  Axes repeated;  // Where `gather` would have read the same elements again.
+  for (int other = 0; other < x.rank(); ++other) {
+    if (sums.shape()[other] != x.dim(other)) repeated.push_back(other);
+  }
+  return cast(cast(x, wide) + sum(wrap(sums), repeated, true), dtype);
 }
 
 Tensor one_hot(const Tensor& indices, int64_t classes, DType dtype) {

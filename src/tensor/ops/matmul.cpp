@@ -48,6 +48,10 @@ Tensor matmul(const Tensor& a, const Tensor& b) {
     fail("matmul: cannot multiply {} by {}: inner sizes {} and {} differ.{}", a.shape(), b.shape(),
          left.dim(-1), right.dim(-2), flipped ? " Did you mean to transpose the second?" : "");
   }
+  if (!can_broadcast(batch_of(left), batch_of(right))) {
+    fail("matmul: cannot multiply {} by {}: their leading axes do not broadcast", a.shape(),
+         b.shape());
+  }
   Tensor product = multiply_matrices(left, right);
   if (a.rank() == 1) product = squeeze(product, -2);
   return b.rank() == 1 ? squeeze(product, -1) : product;

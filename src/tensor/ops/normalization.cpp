@@ -46,8 +46,12 @@ Tensor last_axes_norm(std::string_view op, const Tensor& x, const Tensor& weight
                       const Tensor& bias, double epsilon, bool center) {
   const Tensor& parameter = weight.defined() ? weight : bias;
   const int count = parameter.defined() ? std::max(parameter.rank(), 1) : 1;
-  if (count > x.rank()) fail("{}: {} does not have {} axes to normalise", op, x.shape(), count);
-  const Dims dims(x.shape().end() - count, x.shape().end());
+  if (x.rank() == 0) fail("{}: a scalar has no axis to normalise", op);
+  const Dims dims(x.shape().end() - std::min(count, x.rank()), x.shape().end());
+  if (parameter.defined() && parameter.shape() != dims) {
+    fail("{}: the {} {} must match the last axes of {}", op, weight.defined() ? "weight" : "bias",
+         parameter.shape(), x.shape());
+  }
   const Tensor y =
       normalize(widened(op, x), ir::axes_between(x.rank() - count, x.rank()), epsilon, center);
   return Affine{op, dims, dims}.apply(y, weight, bias, x.dtype());
