@@ -1,10 +1,15 @@
 // Every device agrees with the reference on every row.
+#include <cstdlib>
+#include <map>
+
 #include "conformance/check.h"
 #include "conformance/views.h"
 #include "support/devices.h"
 
 namespace impel::test {
 namespace {
+
+using Devices = std::vector<TestDevice>;
 
 std::vector<DType> types_of(const Case& row) {
   if (row.has(kOneType)) return {DType::F32};
@@ -35,19 +40,20 @@ class Trial {
   }
 
   /// Without gradients there are fewer users of each value, and so other fusions.
-  void check_results_alone() const {
-    if (gradients_) check("alone", [this](Args x) { return row_.function(inputs(x)); }, arguments_);
+  void check_results_alone(const Devices& devices) const {
+    if (!gradients_) return;
+    check("alone", devices, [this](Args x) { return row_.function(inputs(x)); }, arguments_);
   }
 
-  void check_dense() const {
-    check("dense", [this](Args x) { return everything(x); }, arguments_);
+  void check_dense(const Devices& devices) const {
+    check("dense", devices, [this](Args x) { return everything(x); }, arguments_);
   }
 
   /// The weights are viewed too, so that gradients arrive strided.
-  void check_view(const View& view) const {
-    const Tensors storage = run_on(
-        devices_under_test().front(), [&](Args x) { return each(view.store, x); }, arguments_);
-    check(view.name, [&](Args x) { return everything(each(view.open, x)); }, storage);
+  void check_view(const View& view, const Devices& devices) const {
+    const Tensors storage =
+        run_on(devices.front(), [&](Args x) { return each(view.store, x); }, arguments_);
+    check(view.name, devices, [&](Args x) { return everything(each(view.open, x)); }, storage);
   }
 
  private:
@@ -62,8 +68,9 @@ class Trial {
   }
 
   /// Reports the first device that is wrong, since the others would mostly repeat it.
-  void check(const char* how, const Function& function, Args arguments) const {
-    for (const TestDevice& device : devices_under_test()) {
+  void check(const char* how, const Devices& devices, const Function& function,
+             Args arguments) const {
+    for (const TestDevice& device : devices) {
       SCOPED_TRACE(fmt::format("{}, {}, on {}", name_of(dtype_), how, device.name));
       Tensors got;
       ASSERT_NO_THROW(got = run_on(device, function, arguments));
@@ -79,19 +86,33 @@ class Trial {
   Tensors want_;
 };
 
+/// Every combination would take a minute, and is run if IMPEL_TEST_EVERYTHING is set. Otherwise
+/// variants of a row go to one device of each kind, in turn.
+Devices share_of(const Devices& devices, size_t turn) {
+  if (std::getenv("IMPEL_TEST_EVERYTHING") != nullptr) return devices;
+  std::map<Device::Kind, Devices> kinds;
+  for (const TestDevice& device : devices) kinds[device.device.kind()].push_back(device);
+  Devices share;
+  for (const auto& [kind, alike] : kinds) share.push_back(alike[turn % alike.size()]);
+  return share;
+}
+
 class Conformance : public testing::TestWithParam<Case> {};
 
 TEST_P(Conformance, MatchesReference) {
   const std::span<const View> views = strided_views();
+  const Devices devices = devices_under_test();
   size_t turn = GetParam().name.size();
   for (const DType dtype : types_of(GetParam())) {
     const Trial trial(GetParam(), dtype);
-    trial.check_dense();
     if (dtype == DType::F32) {
-      trial.check_results_alone();
-      for (const View& view : views) trial.check_view(view);
+      trial.check_dense(devices);
+      trial.check_results_alone(share_of(devices, turn++));
+      for (const View& view : views) trial.check_view(view, share_of(devices, turn++));
     } else {
-      trial.check_view(views[turn++ % views.size()]);
+      trial.check_dense(share_of(devices, turn));
+      trial.check_view(views[turn % views.size()], share_of(devices, turn + 3));
+      ++turn;
     }
     if (HasFailure()) return;
   }

@@ -73,6 +73,23 @@ void add_reductions_in_company(Table& t) {
     const Tensor scale = rsqrt(mean(square(x[0]), 1, true));
     return Tensors{x[0] * scale, x[1] * scale, scale, sum(scale)};
   });
+  // Sizes are multiples of 16, at which the CPU reads and writes tiles where they lie.
+  t.add("stored terms of a scattered sum", kOneType, {real({2, 48, 5, 64})}, [](Args x) {
+    const Tensor y = exp(x[0]);
+    return Tensors{y, sum(y, {0, 2}), max(y, {0, 2}), sum(y > 1, {0, 2})};
+  });
+  t.add("two results that both outlive their operand", 0, {real({32, 16}), real({16, 64})},
+        [](Args x) {
+          const Tensor y = cumsum(matmul(x[0], x[1]), 0) / 16;
+          const Tensor a = tanh(y);
+          const Tensor b = a * y;
+          return matmul(a - max(b, 1, true), transpose(b + y));
+        });
+  t.add("integer and bool statistics of rows", kIntegers | kExact | kNoGradient,
+        {whole({32, 48}, 0, 9)}, [](Args x) {
+          const Tensor top = x[0] == max(x[0], 1, true);
+          return Tensors{where(all(x[0] > 0, 1, true), x[0], top), top * sum(top, 1, true)};
+        });
   t.add("a full sum that feeds its own terms", kOneType, {positive({100'003})},
         [](Args x) { return x[0] / sum(x[0]); });
 }
@@ -90,6 +107,12 @@ void add_epilogues(Table& t) {
     const Tensor y = tanh(x[0]);
     return y + matmul(y, x[1]);
   });
+  t.add("matmul, with whole vectors and a residual", 0,
+        {real({48, 64}), real({64, 64}, -0.2, 0.2), real({64})}, [](Args x) {
+          const Tensor residual = cumsum(x[0], 0) / 8;
+          const Tensor y = matmul(x[0], x[1]);
+          return matmul(tanh(y + x[2]) + residual, transpose(y * residual));
+        });
   t.add("matmul, added to another", 0, squares,
         [](Args x) { return matmul(x[0], x[1]) - matmul(x[1], x[0]) * 0.5; });
   t.add("matmul, then a broadcast", 0, {real({7, 5}), real({5, 1}), real({3, 7, 9})},

@@ -25,6 +25,7 @@ void add_softmaxes(Table& t) {
   both("leading axis", 0, real({33, 19}), 0);
   both("many rows", kOneType, real({773, 131}), -1);
   both("two long rows", kOneType, real({2, 50'021}), -1);
+  both("a row too long to fuse", kOneType | kNoGradient, real({70'001}), -1);
 }
 
 void add_cross_entropies(Table& t) {
@@ -50,6 +51,8 @@ void add_cross_entropies(Table& t) {
   loss("large scores", kGolden, real({3, 5}, -300, 300), indices({3}, 0, 5));
   loss("impossible classes", kGolden | kNoGradient, real({9, 4}).sprinkled(-kInf, 5),
        indices({9}, 0, 4), {.reduction = Reduction::None});
+  loss("NaN in ignored rows", kGolden | kNoGradient, real({19, 2}).sprinkled(kNan, 3),
+       indices({19}, -1, 2), {.reduction = Reduction::None, .ignore = -1});
   loss("all ignored", 0, real({3, 5}), indices({3}, -100, -99));
   // 156 is -100, the default for `ignore`, in eight bits.
   loss("byte labels", kGolden, real({1, 160}), indices({1}, 156, 157).as(DType::U8));

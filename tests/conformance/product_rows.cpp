@@ -98,7 +98,9 @@ void add_attention(Table& t, const std::string& name, Flags flags, const Attenti
 
 void add_attentions(Table& t) {
   const AttentionSizes small{2, 2, 2, 3, 4, 3, 2};
-  const AttentionSizes tall{1, 1, 1, 5, 3, 2, 2};
+  // With fewer keys, which happen to be alike, a query's gradient cancels to a hundredth of its
+  // terms.
+  const AttentionSizes tall{1, 1, 1, 9, 7, 4, 3};
   add_attention(t, "plain", kGolden, small);
   add_attention(t, "scaled", kGolden, tall, {.scale = -0.7});
   add_attention(t, "causal", kGolden, small, {.causal = Causal::FromStart});
@@ -107,16 +109,18 @@ void add_attentions(Table& t) {
   add_attention(t, "causal from the end, more queries than keys", kGolden, tall,
                 {.causal = Causal::FromEnd});
   add_attention(t, "mask", kGolden, small, {.mask = mask({2, 1, 3, 4})});
-  add_attention(t, "mask of whole rows", kGolden, tall, {.mask = mask({5, 1})});
+  add_attention(t, "mask of whole rows", kGolden, tall, {.mask = mask({9, 1})});
   add_attention(t, "bias", kGolden, small, {.bias = real({2, 3, 4})});
   add_attention(t, "bias of minus infinity", kGolden | kNotSmooth, tall,
-                {.bias = real({5, 3}).sprinkled(-kInf, 2)});
+                {.bias = real({9, 7}).sprinkled(-kInf, 2)});
   add_attention(t, "lengths", kGolden, {4, 1, 1, 2, 3, 2, 2}, {.lengths = indices({4}, 0, 4)});
   add_attention(t, "decoding from a cache", kGolden, {3, 2, 1, 2, 5, 2, 2},
                 {.causal = Causal::FromEnd, .lengths = indices({3}, 1, 5).as(DType::I32)});
   add_attention(t, "grouped heads", kGolden, {1, 4, 2, 2, 3, 2, 3});
   add_attention(t, "dropout", 0, small, {.dropout = 0.25});
 
+  add_attention(t, "lengths out of range", 0, {9, 1, 1, 2, 3, 2, 2},
+                {.causal = Causal::FromEnd, .lengths = indices({9}, -3, 7)});
   add_attention(t, "no batch", 0, {0, 2, 2, 3, 4, 3, 2});
   add_attention(t, "no queries", 0, {2, 2, 2, 0, 4, 3, 2});
   add_attention(t, "no keys", 0, {2, 2, 2, 3, 0, 3, 2});

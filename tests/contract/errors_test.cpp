@@ -279,6 +279,16 @@ TEST_P(MistakesAtRunTime, ANegativeLabelDoesNotCountFromTheEnd) {
   expect_error([&] { eval({compile(gradient)(floats({2, 3}), labels)}); }, {"-1", "3"});
 }
 
+TEST_P(MistakesAtRunTime, NoWeightLearnsFromABadLabel) {
+  Variable weight(floats({3, 4}));
+  const auto step = compile([&](const Tensor& labels) {
+    const auto loss = [&] { return cross_entropy(linear(floats({2, 4}), weight), labels); };
+    weight.assign(weight - value_and_grad(loss, {weight})().grads[0]);
+  });
+  expect_error([&] { step(Tensor({0, 3}, {2})); }, {"label 3"});
+  EXPECT_TRUE(all_close(weight, floats({3, 4})));
+}
+
 TEST_P(MistakesAtRunTime, NoIndexFitsAnEmptyAxis) {
   expect_error([] { eval({take(floats({0, 3}), integers({2}))}); }, {"0"});
 }

@@ -83,6 +83,9 @@ TEST_F(Random, IntegersAreUniformOverSmallAndVastRanges) {
   const Tensor vast = random_integers({kCount}, 0, kVast);
   expect_distribution(values_of(vast), {0, 0x1p61, 0x1p62, 0x3p61},
                       [](double x) { return x / 0x3p61; });
+  expect_distribution(values_of(random_integers({kCount}, -kVast, kVast)),
+                      {-0x3p61, -0x1p62, 0, 0x1p62, 0x3p61},
+                      [](double x) { return 0.5 + x / 0x3p62; });
   expect_distribution(values_of(remainder(vast, 4)), {1, 2, 3}, [](double x) { return x / 4; });
 }
 

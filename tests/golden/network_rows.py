@@ -58,7 +58,7 @@ def attention(name, sizes, extra=None, from_end=False, **options):
 
 
 def attentions():
-    small, tall = [2, 2, 2, 3, 4, 3, 2], [1, 1, 1, 5, 3, 2, 2]
+    small, tall = [2, 2, 2, 3, 4, 3, 2], [1, 1, 1, 9, 7, 4, 3]
     attention("plain", small)
     attention("scaled", tall, scale=-0.7)
     attention("causal", small, is_causal=True)
@@ -66,9 +66,9 @@ def attentions():
     attention("causal from the end", small, from_end=True)
     attention("causal from the end, more queries than keys", tall, from_end=True)
     attention("mask", small, mask([2, 1, 3, 4]))
-    attention("mask of whole rows", tall, mask([5, 1]))
+    attention("mask of whole rows", tall, mask([9, 1]))
     attention("bias", small, real([2, 3, 4]))
-    attention("bias of minus infinity", tall, real([5, 3]).sprinkled(-INF, 2))
+    attention("bias of minus infinity", tall, real([9, 7]).sprinkled(-INF, 2))
     attention("lengths", [4, 1, 1, 2, 3, 2, 2], indices([4], 0, 4))
     attention("decoding from a cache", [3, 2, 1, 2, 5, 2, 2], indices([3], 1, 5), from_end=True)
     attention("grouped heads", [1, 4, 2, 2, 3, 2, 3])
@@ -122,6 +122,14 @@ def cross_entropies():
         indices([9], 0, 4),
         False,
         reduction="none",
+    )
+    loss(
+        "NaN in ignored rows",
+        real([19, 2]).sprinkled(NAN, 3),
+        indices([19], -1, 2),
+        False,
+        reduction="none",
+        ignore_index=-1,
     )
     loss("byte labels", real([1, 160]), indices([1], 156, 157))
 

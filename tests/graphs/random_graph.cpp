@@ -11,7 +11,6 @@
 namespace impel::test {
 namespace {
 
-constexpr int64_t kMostElements = 4000;
 constexpr int kMostAxes = 5;
 
 double largest(const Tensor& x) {
@@ -34,11 +33,19 @@ RandomGraph::RandomGraph(uint64_t seed, bool continuous) : seed_(seed), continuo
   // Few distinct sizes, so that axes are often equal and a mixed-up one still fits.
   const int64_t a = choose({2, 3, 4, 5});
   const int64_t b = choose({3, 4, 6, 9});
-  const int64_t c = choose({8, 17, 33});
-  leaf(choose<Shape>(
-      {{c, c}, {b, c}, {a, b, b}, {a, b, c}, {a, a, a, a}, {a, b, 6, 6}, {2, c, b, a}, {a, 259}}));
+  const int64_t c = choose({8, 16, 17, 32, 33});
+  Shape first = choose<Shape>(
+      {{c, c}, {b, c}, {a, b, b}, {a, b, c}, {a, a, a, a}, {a, b, 6, 6}, {2, c, b, a}, {a, 259}});
+  // A few are large enough for threads, and short, since the reference is slow.
+  const bool large = one_in(32);
+  if (large) {
+    most_elements_ = 60'000;
+    const int axis = draw(first.rank());
+    first = first.with_dim(axis, first[axis] * (30'000 / first.elements()));
+  }
+  leaf(first);
 
-  const int ops = 5 + draw(36);
+  const int ops = 5 + draw(large ? 8 : 36);
   while (size() - std::ssize(leaves_) < ops) {
     // Mostly the newest, for long chains; otherwise any, for shared values.
     apply_random_rule(*this, one_in(4) ? draw(size()) : size() - 1);
@@ -83,7 +90,7 @@ int RandomGraph::add(const std::string& text, Effect effect, const std::vector<i
   const bool from_exact =
       std::ranges::all_of(operands, [this](int operand) { return exact(operand); });
   const Tensor result = op(samples);
-  if (result.elements() > kMostElements || result.rank() > kMostAxes) return operands.front();
+  if (result.elements() > most_elements_ || result.rank() > kMostAxes) return operands.front();
   if (effect == Effect::Selects && !from_exact && is_near_a_kink(op, samples))
     return operands.front();
   return append(with_operands(text, operands),

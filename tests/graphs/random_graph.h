@@ -71,6 +71,7 @@ class RandomGraph {
   uint64_t seed_;
   uint64_t draws_ = 0;
   bool continuous_;
+  int64_t most_elements_ = 4000;
   std::vector<Step> steps_;
   Tensors leaves_;
   std::vector<int> outputs_;

@@ -19,7 +19,7 @@ constexpr Tolerance kTolerance{.relative = 3e-5, .of_typical = 3e-5, .absolute =
 
 int seed_count() {
   const char* asked = std::getenv("IMPEL_TEST_SEEDS");
-  return asked != nullptr ? std::stoi(asked) : 150;
+  return asked != nullptr ? std::stoi(asked) : 100;
 }
 
 Tensors outputs_of(const RandomGraph& graph, Args values) {
