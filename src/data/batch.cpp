@@ -57,9 +57,18 @@ void check_samples(const Dataset& data, std::span<const int64_t> samples) {
 
 void gather_rows(std::span<const std::byte> table, int64_t row_bytes,
                  std::span<const int64_t> samples, std::span<std::byte> out) {
+  // The processor cannot foresee shuffled rows, and waiting for each would nearly double the time.
+  constexpr size_t kRowsAhead = 2;
+  constexpr int64_t kCacheLine = 64;
+  const int64_t prefetched = std::min<int64_t>(row_bytes, 16 * kCacheLine);
+  const auto row = [&](size_t i) { return table.data() + samples[i] * row_bytes; };
   std::byte* next = out.data();
-  for (const int64_t sample : samples) {
-    next = std::copy_n(table.data() + sample * row_bytes, row_bytes, next);
+  for (size_t i = 0; i < samples.size(); ++i) {
+    if (i + kRowsAhead < samples.size()) {
+      for (int64_t at = 0; at < prefetched; at += kCacheLine)
+        __builtin_prefetch(row(i + kRowsAhead) + at);
+    }
+    next = std::copy_n(row(i), row_bytes, next);
   }
 }
 
