@@ -311,7 +311,9 @@ TEST(Optimizers, EachParametersUpdateIsOneLaunch) {
     EXPECT_EQ(plan(make, 4).launches, two_parameters.launches + 6);
     // The rest count the step and work out the rate and the bias corrections, once for all.
     EXPECT_LE(two_parameters.launches, 2 + 4);
-    EXPECT_LT(two_parameters.arena_bytes, 4096);
+    // Each gradient is read once, and each weight and moment read once and written once.
+    EXPECT_LE(two_parameters.bytes_moved,
+              two_parameters.argument_bytes + 2 * two_parameters.variable_bytes + 1000);
   }
 }
 
