@@ -8,7 +8,7 @@ Types infer_matmul(const Values& in, const Attrs& /*attrs*/) {
   const Shape& a = in[0].shape();
   const Shape& b = in[1].shape();
   expect(in[0].dtype() == in[1].dtype() && is_float(in[0].dtype()), "floats of one type");
-  expect(a.with_dim(-2, 0) == b.with_dim(-1, b[-2]).with_dim(-2, 0), "matching matrices");
+  expect(a.with_dim(-2, 0) == b.with_dim(-2, 0).with_dim(-1, b[-2]), "matching matrices");
   return {{in[0].dtype(), a.with_dim(-1, b[-1])}};
 }
 

@@ -31,8 +31,9 @@ Values reduce_gradient(const Node& node, const Values& y, const Values& dy) {
   const Value& x = node.inputs[0];
   if (fn == Fn::Add) return {broadcast(dy[0], x.shape())};
   if (fn == Fn::Mul) return {dy[0] * product_of_others(x, axes)};
-  const Value winners = cast(equal(x, y[0]), x.dtype());
-  return {dy[0] / sum(winners, axes) * winners};
+  // In f32, since there may be more ties than f16 can count.
+  const Value winners = cast(equal(x, y[0]), DType::F32);
+  return {cast(cast(dy[0], DType::F32) / sum(winners, axes) * winners, x.dtype())};
 }
 
 Values cumsum_gradient(const Node& node, const Values& /*y*/, const Values& dy) {
