@@ -5,6 +5,7 @@
 #include "conformance/check.h"
 #include "conformance/views.h"
 #include "support/devices.h"
+#include "support/dirty_arena.h"
 
 namespace impel::test {
 namespace {
@@ -23,6 +24,12 @@ Tensors each(Tensor (*function)(const Tensor&), Args tensors) {
   Tensors results;
   for (const Tensor& tensor : tensors) results.push_back(function(tensor));
   return results;
+}
+
+const DirtyArena& dirty_arena() {
+  const UseDevice one_thread(Device::cpu(1));
+  static const DirtyArena arena(1 << 18);
+  return arena;
 }
 
 /// A row in one type, with the reference's answer.
@@ -72,6 +79,7 @@ class Trial {
              Args arguments) const {
     for (const TestDevice& device : devices) {
       SCOPED_TRACE(fmt::format("{}, {}, on {}", name_of(dtype_), how, device.name));
+      dirty_arena().soil();
       Tensors got;
       ASSERT_NO_THROW(got = run_on(device, function, arguments));
       ASSERT_TRUE(agree(row_, dtype_, got, want_, results_));
@@ -86,8 +94,8 @@ class Trial {
   Tensors want_;
 };
 
-/// Every combination would take a minute, and is run if IMPEL_TEST_EVERYTHING is set. Otherwise
-/// variants of a row go to one device of each kind, in turn.
+/// Every combination takes three times as long, and is run if IMPEL_TEST_EVERYTHING is set.
+/// Otherwise variants of a row go to one device of each kind, in turn.
 Devices share_of(const Devices& devices, size_t turn) {
   if (std::getenv("IMPEL_TEST_EVERYTHING") != nullptr) return devices;
   std::map<Device::Kind, Devices> kinds;

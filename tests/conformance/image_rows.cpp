@@ -23,6 +23,8 @@ void add_convolutions(Table& t) {
   row("padding beyond the kernel", kGolden, {1, 1, 2, 2}, {1, 1, 2, 2}, {.padding = 3});
   row("no samples", kGolden, {0, 2, 4, 4}, {3, 2, 3, 3});
   row("no input channels", 0, {2, 0, 4, 4}, {3, 0, 3, 3});
+  row("windows that hold only padding", 0, {2, 17, 2, 3}, {19, 17, 2, 2},
+      {.stride = 3, .padding = 4, .dilation = 5});
   row("one pixel", 0, {3, 9, 1, 1}, {17, 9, 3, 3}, {.padding = 1});
   row("kernel as large as the image", 0, {3, 5, 7, 5}, {9, 5, 7, 5});
   row("pointwise", 0, {2, 17, 7, 9}, {33, 17, 1, 1});
@@ -67,6 +69,8 @@ void add_transposed_convolutions(Table& t) {
   row("output padding within the dilation", kGolden, {1, 1, 4}, {1, 2, 2},
       {.dilation = 3, .output_padding = 2});
   row("no samples", 0, {0, 2, 3, 3}, {2, 3, 2, 2});
+  row("stride beyond the kernel", 0, {2, 17, 3, 4}, {17, 19, 2, 1},
+      {.stride = 3, .output_padding = 2});
   row("doubling", 0, {2, 19, 7, 9}, {19, 17, 2, 2}, {.stride = 2});
   row("overlapping", 0, {2, 9, 7, 5}, {9, 17, 4, 4}, {.stride = 2, .padding = 1});
   row("depthwise", 0, {2, 17, 5, 6}, {17, 1, 3, 3},
@@ -95,6 +99,8 @@ void add_pools(Table& t) {
        {.stride = 2, .padding = 1, .ceil_mode = true});
   both("ceil mode, padding not counted", kGolden, real({1, 1, 5, 6}), {2, 3},
        {.stride = 2, .padding = 1, .ceil_mode = true, .count_padding = false});
+  both("ceil mode, window beyond the image", kGolden, real({1, 1, 2, 3}), 4,
+       {.stride = 3, .ceil_mode = true});
   both("stride beyond the window", kGolden, real({1, 1, 8}), 2, {.stride = 3});
   both("ties", kGolden | kNotSmooth, whole({1, 2, 4, 5}, 0, 2), 2, {.stride = 1});
   both("NaN", kGolden | kNoGradient, real({1, 2, 4, 6}).sprinkled(kNan, 7), 2);

@@ -41,6 +41,9 @@ void add_matmuls(Table& t) {
     return Tensors{matmul(broadcast_to(x[0], {7, 9}), broadcast_to(x[1], {9, 17})),
                    matmul(broadcast_to(x[1], {9, 5}), broadcast_to(x[0], {5, 9}))};
   });
+  t.add("matmul, mixed types", 0,
+        {real({7, 9}), whole({9, 17}).as(DType::I8), real({17, 3}).as(DType::BF16)},
+        [](Args x) { return matmul(matmul(x[0], x[1]), x[2]); });
   t.add("matmul, NaN", kGolden | kNoGradient, {real({7, 5}).sprinkled(kNan, 17), whole({5, 3})},
         [](Args x) { return matmul(x[0], x[1]); });
   t.add("matmul, infinities", kGolden | kNoGradient,

@@ -25,6 +25,8 @@ void add_views(Table& t) {
         [](Args x) { return Tensors{permute(x[0], {1, 2, 0}), permute(x[0], {-1, 0, 1})}; });
   t.add("permute, seven axes", kMoves, {real({2, 3, 2, 3, 2, 3, 2})},
         [](Args x) { return permute(x[0], {6, 0, 4, 2, 5, 1, 3}); });
+  t.add("permute, twelve axes", kMoves, {real(Dims(12, 2))},
+        [](Args x) { return permute(x[0], {11, 0, 9, 2, 7, 4, 5, 3, 6, 1, 8, 10}); });
   t.add("permute, large", kMoves, {real({3, 37, 29, 33})},
         [](Args x) { return permute(x[0], {0, 2, 3, 1}); });
   t.add("transpose", kGoldenMoves, {real({2, 3, 2})}, [](Args x) {

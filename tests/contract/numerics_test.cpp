@@ -60,6 +60,15 @@ TEST_P(Numerics, NanPassesThroughMaxPoolingReluExpAndLog) {
   }
 }
 
+/// Other tests would pass for no reason if it did not.
+TEST(DirtyArena, ReachesTheNextProgram) {
+  const DirtyArena arena;
+  const auto write_nothing = [](auto /*inputs*/, auto /*outputs*/) {};
+  const auto peek = compile(
+      [&] { return all(is_nan(host_op("peek", {}, {{DType::F32, {999}}}, write_nothing)[0])); });
+  EXPECT_TRUE(peek().item<bool>());
+}
+
 TEST_P(Numerics, EmptyTensorsAndAZeroInnerSizeWorkInADirtyArena) {
   const Tensor weights = make(real({5, 3, 3, 3}));
   const Tensor no_images = filled({0, 3, 6, 6}, 0);
@@ -187,6 +196,14 @@ TEST_P(Numerics, SumsAccumulateInF32OrBetter) {
     for (size_t i = 0; i < counts.size(); ++i)
       EXPECT_EQ(counts[i].item(), 4096) << name_of(dtype) << ", sum " << i;
   }
+}
+
+TEST_P(Numerics, MoreTiesThanF16CanCountShareAGradient) {
+  constexpr int64_t kCount = 1 << 16;
+  const auto loss = [](Args x) { return max(x[0]) * 1024; };
+  const Tensors found =
+      run([&](Args x) { return with_gradients(loss, x); }, {ones({kCount}, DType::F16)});
+  EXPECT_TRUE(all_close(found[1], full({kCount}, 1024.0 / kCount, DType::F16)));
 }
 
 TEST_P(Numerics, ALongSumKeepsItsPrecision) {

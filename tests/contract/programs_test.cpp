@@ -209,6 +209,20 @@ TEST_P(Programs, AHostKernelMayRunOtherPrograms) {
   EXPECT_TRUE(all_close(program(x), cube(sign(matmul(x, x))) + matmul(x, x)));
 }
 
+TEST(Sizes, AProductWithAVastInnerSizeCanBePlanned) {
+  const TensorType vast{DType::F32, {int64_t{1} << 33, 3}};
+  const auto gram = compile([](const Tensor& x) { return matmul(transpose(x), x); });
+  EXPECT_EQ(gram.plan({vast}).flops, 2 * 3 * vast.shape.elements());
+}
+
+TEST(Sizes, PositionsGoBeyond32Bits) {
+  constexpr int64_t kSide = 100'000;
+  const Tensor corner = slice(
+      slice(transpose(reshape(arange(kSide * kSide), {kSide, kSide})), 0, -1, kSide), 1, -2, kSide);
+  EXPECT_EQ(corner.to_vector<int64_t>(),
+            (std::vector{kSide * kSide - kSide - 1, kSide * kSide - 1}));
+}
+
 TEST(Threads, SeparateModelsWorkOnSeparateThreads) {
   const Tensor shared = numbers({33, 33}) / 16;
   const auto train = [&] {

@@ -290,6 +290,7 @@ def pools():
         ceil_mode=True,
         count_padding=False,
     )
+    both("ceil mode, window beyond the image", real([1, 1, 2, 3]), 4, stride=3, ceil_mode=True)
     both("stride beyond the window", real([1, 1, 8]), 2, stride=3)
     both("ties", whole([1, 2, 4, 5], 0, 2), 2, stride=1)
     both("NaN", real([1, 2, 4, 6]).sprinkled(NAN, 7), 2, grad=False)

@@ -284,7 +284,7 @@ void pooling(RandomGraph& g, int v) {
 }
 
 void attending(RandomGraph& g, int v) {
-  if (g.shape(v).rank() != 4 || g.shape(v)[2] > 40) return;
+  if (g.shape(v).rank() != 4 || g.shape(v)[2] > 40 || g.shape(v)[3] > 300) return;
   const Causal causal = g.choose({Causal::No, Causal::FromStart});
   g.add(causal == Causal::No ? "attention({}, {}, {}, scale 0.125)"
                              : "attention({}, {}, {}, scale 0.125, causal)",
