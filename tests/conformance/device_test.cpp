@@ -94,7 +94,7 @@ class Trial {
   Tensors want_;
 };
 
-/// Every combination takes three times as long, and is run if IMPEL_TEST_EVERYTHING is set.
+/// Every combination takes over twice as long, and is run if IMPEL_TEST_EVERYTHING is set.
 /// Otherwise variants of a row go to one device of each kind, in turn.
 Devices share_of(const Devices& devices, size_t turn) {
   if (std::getenv("IMPEL_TEST_EVERYTHING") != nullptr) return devices;
