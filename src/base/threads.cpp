@@ -1,19 +1,132 @@
+// OpenMP is not used for this. Its runtime stops and starts threads whenever the size of the team
+// changes, which here is at nearly every launch, and its waits hold on to a core for milliseconds,
+// which on a busy machine is the core that the awaited thread needs.
 #include "base/threads.h"
 
-#include <omp.h>
+#include <atomic>
+#include <chrono>
+#include <deque>
+#include <system_error>
+#include <thread>
+
+#include "base/fail.h"
+#include "base/memory.h"
 
 namespace impel {
+namespace {
+
+// A counter that threads wait on. It has a cache line to itself.
+class alignas(kAlignment) Signal {
+ public:
+  [[nodiscard]] uint32_t value() const { return value_; }
+
+  void advance() {
+    ++value_;
+    if (sleepers_ > 0) value_.notify_all();
+  }
+
+  // Most waits are over in microseconds, so sleep comes last: waking from it takes tens.
+  void wait_past(uint32_t seen) {
+    constexpr int kSpins = 2000;
+    constexpr std::chrono::microseconds kPatience{1000};
+    for (int i = 0; i < kSpins; ++i) {
+      if (value_ != seen) return;
+    }
+    const auto deadline = std::chrono::steady_clock::now() + kPatience;
+    while (value_ == seen && std::chrono::steady_clock::now() < deadline) std::this_thread::yield();
+    if (value_ != seen) return;
+    ++sleepers_;
+    value_.wait(seen);
+    --sleepers_;
+  }
+
+ private:
+  std::atomic<uint32_t> value_ = 0;
+  std::atomic<int> sleepers_ = 0;
+};
+
+thread_local bool in_parallel = false;
+
+}  // namespace
+
+class Team {
+ public:
+  Team() = default;
+  Team(const Team&) = delete;
+  Team& operator=(const Team&) = delete;
+
+  ~Team() {
+    body_ = {};
+    for (Helper& helper : helpers_) helper.start.advance();
+  }
+
+  void run(int count, FunctionRef<void(Worker)> body) {
+    while (std::ssize(helpers_) < count - 1) hire();
+    body_ = body;
+    count_ = count;
+    for (int i = 0; i < count - 1; ++i) helpers_[i].start.advance();
+    in_parallel = true;
+    work(0);
+    in_parallel = false;
+  }
+
+  void meet(int count, bool wait) {
+    const uint32_t round = rounds_.value();
+    if (++arrived_ == count) {
+      arrived_ = 0;
+      rounds_.advance();
+    } else if (wait) {
+      rounds_.wait_past(round);
+    }
+  }
+
+ private:
+  struct Helper {
+    Signal start;
+    std::jthread thread;
+  };
+
+  void work(int index) {
+    const int count = count_;
+    body_({index, count, this});
+    meet(count, index == 0);
+  }
+
+  void serve(Signal& start, int index) {
+    in_parallel = true;
+    for (uint32_t served = 0;; ++served) {
+      start.wait_past(served);
+      if (!body_) return;
+      work(index);
+    }
+  }
+
+  void hire() {
+    Helper& helper = helpers_.emplace_back();
+    const int index = static_cast<int>(helpers_.size());
+    try {
+      helper.thread = std::jthread(&Team::serve, this, std::ref(helper.start), index);
+    } catch (const std::system_error& error) {
+      helpers_.pop_back();
+      fail<RunError>("cannot start {} threads: {}", index + 1, error.what());
+    }
+  }
+
+  FunctionRef<void(Worker)> body_;
+  int count_ = 1;
+  alignas(kAlignment) std::atomic<int> arrived_ = 0;
+  Signal rounds_;
+  std::deque<Helper> helpers_;  // Last, so that they are joined before the rest is gone.
+};
 
 void Worker::barrier() const {
-  if (count == 1) return;
-#pragma omp barrier
+  if (count > 1) team->meet(count, true);
 }
 
 void parallel(int threads, FunctionRef<void(Worker)> body) {
-  // OpenMP would allocate a team even for one thread.
-  if (threads <= 1) return body({});
-#pragma omp parallel num_threads(threads)
-  body({omp_get_thread_num(), omp_get_num_threads()});
+  if (threads <= 1 || in_parallel) return body({});
+  thread_local Team team;
+  team.run(threads, body);
 }
 
 }  // namespace impel

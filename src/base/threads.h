@@ -13,10 +13,13 @@ struct Range {
   [[nodiscard]] int64_t size() const { return end - begin; }
 };
 
+class Team;
+
 /// One thread's place among those that run a `parallel` body.
 struct Worker {
   int index = 0;
   int count = 1;
+  Team* team = nullptr;
 
   /// This worker's part of [0, `items`). The parts are in order and differ in size by at most one.
   [[nodiscard]] Range share(int64_t items) const {
@@ -27,7 +30,8 @@ struct Worker {
   void barrier() const;
 };
 
-/// Runs `body` once on each of at most `threads` threads. It must not throw.
+/// Runs `body` once on each of at most `threads` threads, of which the caller is the first. It must
+/// not throw. Each calling thread has helpers of its own, which last as long as it does.
 void parallel(int threads, FunctionRef<void(Worker)> body);
 
 }  // namespace impel

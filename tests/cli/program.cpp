@@ -42,8 +42,6 @@ Process::Process(const Path& folder, const std::string& arguments, const Launch&
   // The smallest pipe, so that the program cannot run far ahead of the test that reads it.
   if (!launch.terminal) fcntl(err_, F_SETPIPE_SZ, 1);
   setenv("TERM", "xterm", 1);
-  // Suites run side by side, and threads that spin would starve each other.
-  setenv("OMP_WAIT_POLICY", "passive", 1);
 
   id_ = fork();
   if (id_ == 0) {

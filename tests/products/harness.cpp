@@ -96,7 +96,7 @@ Workspace::Workspace(int64_t bytes, int threads)
 Workspace::~Workspace() { EXPECT_TRUE(buffer_.guard_is_intact()); }
 
 void with_lone_workers(FunctionRef<void()> body) {
-  // OpenMP does not nest teams unless told to.
+  // Teams do not nest.
   parallel(2, [&](Worker worker) {
     if (worker.index == 0) body();
   });
