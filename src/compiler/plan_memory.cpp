@@ -6,16 +6,19 @@
 
 #include "base/arithmetic.h"
 #include "base/memory.h"
+#include "base/random_bits.h"
 
 namespace impel::compiler {
 namespace {
 
 using Temporaries = std::vector<Temporary>;
 
-// The best placement is NP-hard to find. A greedy one is usually within this of the bound, and
-// otherwise a few other orders are tried.
-constexpr double kCloseEnough = 1.02;
-constexpr int kMostAttempts = 16;
+// The best placement is NP-hard to find, so orders are tried for a greedy one: a few to come close
+// to the bound, and many more, if there are few buffers, to be within what is tolerable.
+constexpr double kClose = 1.02;
+constexpr double kTolerable = 1.1;
+constexpr int64_t kQuickAttempts = 16;
+constexpr int64_t kMostComparisons = 20'000'000;
 
 int64_t padded(const Temporary& buffer) { return round_up(buffer.bytes, kAlignment); }
 
@@ -59,21 +62,30 @@ void plan_memory(Plan& plan) {
   Temporaries buffers = plan.temporaries;
   plan.peak_live_bytes = peak_live_bytes(buffers);
   plan.arena_bytes = INT64_MAX;
-  const double goal = kCloseEnough * static_cast<double>(plan.peak_live_bytes);
+  const auto times_bound = [&](int64_t bytes) {
+    return static_cast<double>(bytes) /
+           static_cast<double>(std::max<int64_t>(plan.peak_live_bytes, 1));
+  };
 
   std::vector<size_t> order(buffers.size());
   std::iota(order.begin(), order.end(), 0);
   std::ranges::stable_sort(order, std::greater{}, [&](size_t i) { return buffers[i].bytes; });
-  for (int attempt = 0; attempt < kMostAttempts; ++attempt) {
+  const int64_t count = std::ssize(buffers);
+  const int64_t attempts = kQuickAttempts + kMostComparisons / (count * count + 1000);
+  for (int64_t attempt = 0; attempt < attempts; ++attempt) {
     if (const int64_t size = place(buffers, order); size < plan.arena_bytes) {
       plan.arena_bytes = size;
       plan.temporaries = buffers;
     }
-    if (static_cast<double>(plan.arena_bytes) <= goal) return;
-    // Those that stuck out choose first next time.
+    const double goal = attempt < kQuickAttempts ? kClose : kTolerable;
+    if (times_bound(plan.arena_bytes) <= goal) return;
+    // Those that stuck out choose first next time. That alone could go round in circles.
     std::ranges::stable_partition(order, [&](size_t i) {
-      return static_cast<double>(buffers[i].offset + padded(buffers[i])) > goal;
+      return times_bound(buffers[i].offset + padded(buffers[i])) > goal;
     });
+    if (attempt >= kQuickAttempts) {
+      std::swap(order[random_bits(attempt, 0) % count], order[random_bits(attempt, 1) % count]);
+    }
   }
 }
 

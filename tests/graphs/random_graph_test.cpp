@@ -66,8 +66,7 @@ void check_plan(const Compiled<Result>& program, Args arguments, const CompileOp
   const ProgramInfo info = program.plan(types);
   EXPECT_GE(info.arena_bytes, info.peak_live_bytes);
   if (options.optimize) {
-    testing::Test::RecordProperty("arena_bytes", std::to_string(info.arena_bytes));
-    testing::Test::RecordProperty("peak_live_bytes", std::to_string(info.peak_live_bytes));
+    EXPECT_LE(info.arena_bytes * 100, info.peak_live_bytes * 115);
   }
 }
 
