@@ -27,6 +27,9 @@ using ir::Target;
 /// the ops that do not care about order lets it meet the next one and cancel.
 [[nodiscard]] Graph sink_permutes(const Graph& graph);
 
+/// Does the work that follows max pooling's gradient before it, where the tensors are smaller.
+[[nodiscard]] Graph sink_unpooling(const Graph& graph);
+
 /// Adds a copy wherever a view is not enough: for a reshape that strides cannot express, for a
 /// kernel that needs dense operands, and to give each output memory of its own.
 [[nodiscard]] Graph insert_copies(const Graph& graph);

@@ -31,6 +31,7 @@ Plan build_plan(Graph graph, const Target& target, WorkspaceSize workspace_size,
     run("simplify", simplify);
     run("sink_permutes", sink_permutes);
     run("merge_duplicates", merge_duplicates);
+    run("sink_unpooling", sink_unpooling);
   }
   run("insert_copies", insert_copies);
   if (!target.literal) run("fuse", fuse, target, optimize);
