@@ -1,7 +1,10 @@
 #include "jobs/run_folder.h"
 
+#include <tuple>
+
 #include "base/fail.h"
 #include "base/files.h"
+#include "formats/json.h"
 
 namespace impel {
 namespace {
@@ -19,10 +22,18 @@ void check_unused(const CheckpointOptions& options) {
   }
 }
 
+// A fault here would otherwise show only at the first save, and cost the steps before it.
+SavedModel checked(SavedModel description) {
+  std::ignore = parse_json_object(description.config, "the model's config");
+  std::ignore = parse_json_object(description.preprocessing, "the model's preprocessing");
+  std::ignore = write_json(description.labels, "the labels");
+  return description;
+}
+
 }  // namespace
 
 RunFolder::RunFolder(const CheckpointOptions& options)
-    : description_(options.description), writer_(options.folder) {
+    : description_(checked(options.description)), writer_(options.folder) {
   if (options.resume) {
     if (const std::optional<TensorFile> file = load_resume_state(options.folder)) {
       saved_ = decode_run_state(*file, options.folder.string() + ": the resume state");

@@ -114,16 +114,6 @@ Tensors part_of(const Tensors& batch, int64_t first, int64_t count) {
   return part;
 }
 
-int64_t bytes_of(const std::vector<ProgramInfo>& programs) {
-  ProgramInfo shared;
-  for (const ProgramInfo& program : programs) {
-    shared.variable_bytes = std::max(shared.variable_bytes, program.variable_bytes);
-    shared.argument_bytes = std::max(shared.argument_bytes, program.argument_bytes);
-    shared.arena_bytes = std::max(shared.arena_bytes, program.arena_bytes);
-  }
-  return shared.total_bytes();
-}
-
 void check_fits(int64_t bytes, const Device& device) {
   if (const int64_t most = describe(device).memory_bytes; bytes > most) {
     fail<RunError>("the job needs {} of memory, but {} has {}. Run fewer samples at once.",

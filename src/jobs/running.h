@@ -31,9 +31,6 @@ void check_fields(const std::vector<TensorType>& fields);
 /// A copy of at most `count` samples of `batch`, from `first` on.
 [[nodiscard]] Tensors part_of(const Tensors& batch, int64_t first, int64_t count);
 
-/// The memory that programs of one model take between them.
-[[nodiscard]] int64_t bytes_of(const std::vector<ProgramInfo>& programs);
-
 /// Throws `RunError`, with the numbers, if a job that takes `bytes` cannot run on `device`.
 void check_fits(int64_t bytes, const Device& device);
 

@@ -25,6 +25,23 @@ bool all_finite(const Tensor& tensor) {
   return std::ranges::all_of(values, [](float value) { return std::isfinite(value); });
 }
 
+int64_t bytes_of(const nn::NamedVariables& variables) {
+  int64_t bytes = 0;
+  for (const auto& [name, variable] : variables) bytes += variable.type().bytes();
+  return bytes;
+}
+
+// Programs of one model share its variables and one arena.
+int64_t bytes_of(const std::vector<ProgramInfo>& programs) {
+  ProgramInfo shared;
+  for (const ProgramInfo& program : programs) {
+    shared.variable_bytes = std::max(shared.variable_bytes, program.variable_bytes);
+    shared.argument_bytes = std::max(shared.argument_bytes, program.argument_bytes);
+    shared.arena_bytes = std::max(shared.arena_bytes, program.arena_bytes);
+  }
+  return shared.total_bytes();
+}
+
 // One call of `train`, from its checks to its result.
 class Run {
  public:
@@ -65,6 +82,7 @@ class Run {
     return micro > 0 ? std::min(micro, options_.batch_size) : options_.batch_size;
   }
 
+  [[nodiscard]] std::vector<ProgramInfo> plan_programs() const;
   [[nodiscard]] int64_t plan_memory() const;
   [[nodiscard]] bool take_steps();
   [[nodiscard]] bool end_epoch();
@@ -120,24 +138,32 @@ void Run::restore(RunState saved) {
   save_model();
 }
 
-// Compiles every program of the run, so that a fault in any is met before the first step.
-int64_t Run::plan_memory() const {
+// Compiling them all now means that a fault in any is met before the first step.
+std::vector<ProgramInfo> Run::plan_programs() const {
+  const std::vector<TensorType> fields = data_.train->fields();
   const int64_t samples = data_.train->size();
-  std::vector<ProgramInfo> programs =
-      step_.plan(data_.train->fields(), std::min(options_.batch_size, samples));
-  if (const int64_t rest = samples % options_.batch_size;
-      rest > 0 && plan_.steps >= loader_.batches()) {
-    std::ranges::copy(step_.plan(data_.train->fields(), rest), std::back_inserter(programs));
+  std::vector<ProgramInfo> programs = step_.plan(fields, std::min(options_.batch_size, samples));
+  const int64_t last_batch = samples % options_.batch_size;
+  if (last_batch > 0 && plan_.steps >= loader_.batches()) {
+    std::ranges::copy(step_.plan(fields, last_batch), std::back_inserter(programs));
   }
   if (data_.validation) {
     const int64_t batch_size = std::min(validation_batch_size(), data_.validation->size());
     programs.push_back(evaluator_.plan(batch_types(data_.validation->fields(), batch_size)));
   }
-  int64_t bytes = resident_bytes() + bytes_of(programs) + loader_.prefetch_bytes();
-  if (data_.validation && options_.keep_best) {
-    for (const auto& [name, variable] : model_.state()) bytes += variable.type().bytes();
+  return programs;
+}
+
+int64_t Run::plan_memory() const {
+  int64_t bytes = bytes_of(plan_programs()) + loader_.prefetch_bytes();
+  if (data_.validation) {
+    bytes += Loader(data_.validation, {.batch_size = validation_batch_size()}).prefetch_bytes();
   }
-  return bytes;
+  const int64_t weights = bytes_of(model_.state());
+  const int64_t best = data_.validation && options_.keep_best ? weights : 0;
+  // A save maps the state that it has written, to take its checksum.
+  const int64_t saving = folder_ == nullptr ? 0 : weights + best + bytes_of(optimizer_.state());
+  return resident_bytes() + bytes + best + saving;
 }
 
 TrainResult Run::run() {

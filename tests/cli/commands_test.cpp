@@ -155,7 +155,7 @@ TEST_F(Commands, BenchCountsTheWorkOfTheDefinedStep) {
     EXPECT_GT(train.at(key), 0) << key;
   }
   EXPECT_THAT(succeed("bench cnn --steps 1 --batch-size 2 --image-size 9"), HasSubstr("GFLOP/s"));
-  EXPECT_THAT(run("bench mlp --batch-size 10000000000"), refused("of memory", 1));
+  EXPECT_THAT(run("bench mlp --image-size 60000"), refused("of memory", 1));
 }
 
 TEST_F(Commands, DevicesHelpVersionAndPassesArePrinted) {
@@ -211,6 +211,7 @@ TEST_F(Commands, WrongArgumentsGiveOneLineAndStatus2) {
       {"--keep all", "neither best nor last"},
       {"--classes 3", "label"},
       {"--labels a,b,a,c", "given twice"},
+      {"--labels a,b,c,\xff", "the labels"},
       {"--threads -1", "thread count"},
       {"--device cuda", "cuda"},
       {"--precision bf16", "bf16 is not available on cpu"},
