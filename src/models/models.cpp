@@ -53,11 +53,11 @@ ModelConfig parse_model_config(std::string_view json, std::string_view source) {
   using Type = Json::value_t;
   const Json object = parse_json_object(json, source);
   const std::string architecture = member(object, "model_type", Type::string, source);
-  const int64_t classes =
-      to_count(member(object, "num_labels", Type::number_unsigned, source), source);
+  const int64_t classes = to_count(member(object, "num_labels", Type::number_unsigned, source),
+                                   fmt::format("{}: \"num_labels\"", source));
   Dims input;
   for (const Json& size : member(object, "input_shape", Type::array, source)) {
-    input.push_back(to_count(size, source));
+    input.push_back(to_count(size, fmt::format("{}: \"input_shape\"", source)));
   }
   try {
     ModelConfig config{architecture, input, classes};

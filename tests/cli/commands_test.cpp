@@ -285,6 +285,7 @@ TEST_F(Commands, ADamagedModelGivesOneLineAndStatus2) {
       {"no architecture \"bert\"", [&] { edit("copy/config.json", "/model_type", "bert"); }},
       {"does not match config.json", [&] { edit("copy/config.json", "/model_type", "cnn"); }},
       {"config.json", [&] { edit("copy/config.json", "/input_shape/1", 1LL << 60); }},
+      {"\"input_shape\": null", [&] { edit("copy/config.json", "/input_shape/1", nullptr); }},
       {"has 4 labels", [&] { edit("copy/config.json", "/num_labels", 5); }},
       {"must be positive", [&] { edit("copy/impel.json", "/preprocessing/std/0", 0); }},
       {"has 2 values", [&] { edit("copy/impel.json", "/preprocessing/mean/1", 0); }},
