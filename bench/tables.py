@@ -115,7 +115,8 @@ def shape_row(model: str, shape: Json) -> dict[str, str]:
 
 
 def gemm_tables(report: Json, machine: Machine) -> str:
-    peers = "oneDNN {onednn} and OpenBLAS {openblas}".format(**report["versions"])
+    # OpenBLAS describes itself, with the kernels that it chose.
+    peers = "oneDNN {onednn} and `{openblas}`".format(**report["versions"])
     groups = report["groups"]
     means = [
         {

@@ -49,8 +49,9 @@ Tensor train(const StepFunction& step, int first = 0, int last = 10, const Shape
 }
 
 void expect_golden_weights(const Module& model, const std::string& name, double tolerance = 1e-5) {
+  const std::string prefix = name + "/";
   for (const auto& [key, variable] : model.parameters()) {
-    EXPECT_TRUE(matches_golden(variable, name + "/" + key, tolerance));
+    EXPECT_TRUE(matches_golden(variable, prefix + key, tolerance));
   }
 }
 
