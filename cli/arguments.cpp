@@ -240,7 +240,8 @@ Options add_devices(CLI::App& app, DevicesJob& job, bool& json) {
 // A misspelt flag also leaves a required one missing, and is the better thing to name.
 std::string explain(const CLI::App& app, const CLI::ParseError& error) {
   const std::vector<CLI::App*> commands = app.get_subcommands();
-  const std::vector<std::string> unknown = app.remaining(true);
+  std::vector<std::string> unknown = app.remaining(true);
+  std::erase(unknown, "--");
   const std::string cause = unknown.empty()
                                 ? error.what()
                                 : fmt::format("unknown {} '{}'",

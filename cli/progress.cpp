@@ -22,7 +22,8 @@ std::string counted(int64_t count, std::string_view noun) {
 }
 
 std::string pace_of(const Progress& progress) {
-  return fmt::format("{:.0f} samples/s  {} left", progress.samples_per_second,
+  // Padded, so that the bar before it keeps its width.
+  return fmt::format("{:.0f} samples/s {:>6} left", progress.samples_per_second,
                      format_duration(progress.seconds_left));
 }
 

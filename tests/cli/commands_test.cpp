@@ -185,6 +185,7 @@ TEST_F(Commands, WrongArgumentsGiveOneLineAndStatus2) {
       {"train mlp", "--data is required"},
       {"train mlp --dta data", "unknown option '--dta'"},
       {"train mlp cnn --data data", "unknown argument 'cnn'"},
+      {"train --data data -- mlp cnn", "'cnn'"},
       {"train resnet --data data", "no model 'resnet'"},
       {"eval cnn --data data", "no trained weights"},
       {"eval data --data data", "no complete model"},
