@@ -49,7 +49,6 @@ RandomGraph::RandomGraph(uint64_t seed, bool continuous) : seed_(seed), continuo
   while (size() - std::ssize(leaves_) < ops) {
     // Mostly the newest, for long chains; otherwise any, for shared values.
     apply_random_rule(*this, one_in(4) ? draw(size()) : size() - 1);
-    tame(size() - 1);
   }
   choose_outputs();
 }
@@ -93,8 +92,16 @@ int RandomGraph::add(const std::string& text, Effect effect, const std::vector<i
   if (result.elements() > most_elements_ || result.rank() > kMostAxes) return operands.front();
   if (effect == Effect::Selects && !from_exact && is_near_a_kink(op, samples))
     return operands.front();
-  return append(with_operands(text, operands),
-                {operands, op, computed(result), from_exact && effect != Effect::Rounds});
+  const bool is_exact = from_exact && effect != Effect::Rounds;
+  const double most = largest(result);
+  if (most <= 4)
+    return append(with_operands(text, operands), {operands, op, computed(result), is_exact});
+
+  // A power of two brings it back into range, and leaves an exact value exact.
+  const double factor = std::exp2(1 - std::ceil(std::log2(most)));
+  const Op scaled = [op, factor](Args x) { return op(x) * factor; };
+  return append(fmt::format("({}) * {}", with_operands(text, operands), factor),
+                {operands, scaled, computed(scaled(samples)), is_exact});
 }
 
 int RandomGraph::append(const std::string& text, Step step) {
@@ -113,15 +120,6 @@ bool RandomGraph::is_near_a_kink(const Op& op, Args operands) {
     below.push_back(x - nudge);
   }
   return largest(op(above) + op(below) - 2 * op(operands)) > 1e-11;
-}
-
-/// Scales a large value down by a power of two.
-int RandomGraph::tame(int value) {
-  const double most = largest(steps_[value].sample);
-  if (most <= 4) return value;
-  const double factor = std::exp2(1 - std::ceil(std::log2(most)));
-  return add(fmt::format("{{}} * {}", factor), Effect::Moves, {value},
-             [factor](Args x) { return x[0] * factor; });
 }
 
 void RandomGraph::choose_outputs() {

@@ -65,7 +65,6 @@ class RandomGraph {
 
   int append(const std::string& text, Step step);
   bool is_near_a_kink(const Op& op, Args operands);
-  int tame(int value);
   void choose_outputs();
 
   uint64_t seed_;

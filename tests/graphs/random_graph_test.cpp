@@ -128,6 +128,8 @@ Update hazardous_update(RandomGraph& graph) {
       return update(fmt::format("leaf {}, as it now is", twin),
                     [=](Old, Now now, Args) { return now[twin].value(); });
     case 1:
+      // Any other value could grow with each replay.
+      if (!graph.exact(value)) return hazardous_update(graph);
       return update(fmt::format("v{}, reshaped", value),
                     [=](Old, Now, Args v) { return reshape(v[value], shape.dims()); });
     case 2:
@@ -135,8 +137,8 @@ Update hazardous_update(RandomGraph& graph) {
         return old / 2 + reshape_like(tanh(v[value]), old);
       });
     case 3:
-      return update(fmt::format("itself - mean(v{}) / 4", any),
-                    [=](Old, Now now, Args v) { return now[target] - mean(v[any]) / 4; });
+      return update(fmt::format("itself - tanh(mean(v{})) / 4", any),
+                    [=](Old, Now now, Args v) { return now[target] - tanh(mean(v[any])) / 4; });
     case 4:
       return update(fmt::format("flip(old, {})", axis),
                     [=](Old old, Now, Args) { return flip(old, axis); });
