@@ -13,12 +13,13 @@ include(cmake/Targets.cmake)
 find_package(fmt REQUIRED)
 find_package(hwy REQUIRED)
 find_package(nlohmann_json REQUIRED)
-find_package(OpenMP REQUIRED)
 find_package(Threads REQUIRED)
 impel_library(engine
   TREES src/base src/ir src/compiler src/runtime src/backends src/tensor src/nn
   FOLDERS src/formats src/data src/jobs
-  PRIVATE hwy::hwy OpenMP::OpenMP_CXX Threads::Threads)
+  PRIVATE hwy::hwy Threads::Threads)
+# For `#pragma omp simd` alone. It links no OpenMP runtime.
+target_compile_options(impel_engine PRIVATE -fopenmp-simd)
 # On Arm, GCC's first scheduling pass hoists loads until the micro-kernels' sums spill.
 set_source_files_properties(src/backends/cpu/products/tile.cpp PROPERTIES
   COMPILE_OPTIONS $<$<CXX_COMPILER_ID:GNU>:-fno-schedule-insns>)
@@ -46,11 +47,9 @@ set_property(TARGET impel_commands PROPERTY COMPILE_DEFINITIONS IMPEL_VERSION="$
 
 find_package(CLI11 REQUIRED)
 file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.cpp)
-if(cli_sources)
-  impel_program(impel ${cli_sources})
-  target_link_libraries(impel PRIVATE
-    impel::commands CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json)
-endif()
+impel_program(impel ${cli_sources})
+target_link_libraries(impel PRIVATE
+  impel::commands CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json)
 
 if(IMPEL_BUILD_TESTS)
   enable_testing()

@@ -12,17 +12,12 @@ function(impel_library name)
   endif()
 
   set(target impel_${name})
-  if(sources)
-    add_library(${target} STATIC ${sources})
-    impel_configure(${target})
-    target_include_directories(${target}
-      PUBLIC ${PROJECT_SOURCE_DIR}/include PRIVATE ${PROJECT_SOURCE_DIR}/src)
-    target_link_libraries(${target}
-      PUBLIC ${arg_PUBLIC} PRIVATE ${arg_PRIVATE} fmt::fmt nlohmann_json::nlohmann_json)
-  else()
-    add_library(${target} INTERFACE)
-    target_link_libraries(${target} INTERFACE ${arg_PUBLIC})
-  endif()
+  add_library(${target} STATIC ${sources})
+  impel_configure(${target})
+  target_include_directories(${target}
+    PUBLIC ${PROJECT_SOURCE_DIR}/include PRIVATE ${PROJECT_SOURCE_DIR}/src)
+  target_link_libraries(${target}
+    PUBLIC ${arg_PUBLIC} PRIVATE ${arg_PRIVATE} fmt::fmt nlohmann_json::nlohmann_json)
   add_library(impel::${name} ALIAS ${target})
 endfunction()
 

@@ -73,9 +73,9 @@ class Compiled : public detail::CompiledFunction {
   }
 
  private:
-  static Result unwrap([[maybe_unused]] Tensors results) {
+  static Result unwrap([[maybe_unused]] Tensors&& results) {
     if constexpr (std::is_same_v<Result, Tensor>) return std::move(results.front());
-    if constexpr (std::is_same_v<Result, Tensors>) return results;
+    if constexpr (std::is_same_v<Result, Tensors>) return std::move(results);
   }
 };
 

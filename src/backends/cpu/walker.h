@@ -15,12 +15,14 @@ class Walker {
     for (int axis = runs.shape.rank() - 1; axis >= 0; --axis) {
       axes_.push_back({runs.shape[axis], runs.strides[axis]});
     }
+    inner_ = axes_[0];
+    one_run_ = axes_.size() == 1;
   }
 
   /// The length and the stride of an evenly spaced run.
-  [[nodiscard]] int64_t run_length() const { return axes_[0].size; }
-  [[nodiscard]] int64_t stride() const { return axes_[0].stride; }
-  [[nodiscard]] bool is_one_run() const { return axes_.size() == 1; }
+  [[nodiscard]] int64_t run_length() const { return inner_.size; }
+  [[nodiscard]] int64_t stride() const { return inner_.stride; }
+  [[nodiscard]] bool is_one_run() const { return one_run_; }
 
   /// The number of positions after which the elements repeat, or 0 if they do not.
   [[nodiscard]] int64_t period() const {
@@ -31,6 +33,7 @@ class Walker {
   }
 
   [[nodiscard]] int64_t offset_of(int64_t position) const {
+    if (is_one_run()) return offset_ + position * stride();
     int64_t offset = offset_;
     for (size_t i = 0; i + 1 < axes_.size(); ++i) {
       offset += position % axes_[i].size * axes_[i].stride;
@@ -47,7 +50,7 @@ class Walker {
   /// Calls `visit(done, offset, length)` for each run among `count` elements from `first`.
   template <class Visit>
   [[gnu::always_inline]] void for_each_run(int64_t first, int64_t count, const Visit& visit) const {
-    const Axis inner = axes_[0];
+    const Axis inner = inner_;
     const Axis outer = is_one_run() ? Axis{1, 0} : axes_[1];
     // Runs may be short, so divide only when the two innermost axes are used up.
     for (int64_t done = 0; done < count;) {
@@ -72,6 +75,9 @@ class Walker {
 
   std::vector<Axis> axes_;  // Innermost first.
   int64_t offset_;
+  // Kept at hand, since they are asked for at every step of every tile.
+  Axis inner_;
+  bool one_run_;
 };
 
 }  // namespace impel::cpu

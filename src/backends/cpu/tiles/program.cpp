@@ -22,7 +22,7 @@ struct Slot {
 Slot* slots_in(std::byte* scratch) { return reinterpret_cast<Slot*>(scratch); }
 
 // Loops run on to the end of a block, so only whole blocks can be used where they are.
-std::byte* in_place(const Step& step, Buffers buffers, int64_t first, int64_t count) {
+inline std::byte* in_place(const Step& step, Buffers buffers, int64_t first, int64_t count) {
   const Access& access = step.access;
   if (!access.native || count % kLaneBlock != 0 || !access.walker.is_contiguous(first, count)) {
     return nullptr;
