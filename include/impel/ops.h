@@ -34,6 +34,7 @@ class Scalar {
 
 /// A tensor, a variable or a number. A number takes the type of the tensor that it meets, unless
 /// it is of a higher kind: a bf16 tensor times 0.5 is bf16, and an i32 tensor times 0.5 is f32.
+/// A tensor of shape [] gives way likewise to one that has axes.
 struct Operand {
   Operand(Tensor value) : tensor(std::move(value)) {}
   Operand(const Variable& variable) : tensor(variable.value()) {}

@@ -59,6 +59,17 @@ TEST(Tensors, AChainOfAnyLengthIsComputedDifferentiatedAndDropped) {
   EXPECT_EQ(unread.rank(), 0);
 }
 
+TEST(Tensors, OfNoAxesGiveWayInPromotion) {
+  const Tensor half = full({2}, 1024, DType::F16);
+  EXPECT_EQ((half * scalar(0x1p-30F)).dtype(), DType::F16);
+  EXPECT_THAT((half * scalar(0x1p-30F)).to_vector(), ElementsAre(0x1p-20F, 0x1p-20F));
+  EXPECT_EQ((sum(half) * scalar(1.0F)).dtype(), DType::F32);
+  const Tensor bytes = ones({1}, DType::U8);
+  EXPECT_EQ((bytes + scalar(int64_t{2})).dtype(), DType::U8);
+  EXPECT_EQ((bytes + scalar(2.0F)).dtype(), DType::F32);
+  EXPECT_FALSE((bytes == scalar(int64_t{257})).item<bool>());
+}
+
 TEST(Tensors, PrintTheirTypeAndTheEndsOfLongAxes) {
   EXPECT_EQ(to_string(scalar(0.1F)), "f32[] 0.1");
   EXPECT_EQ(to_string(arange(100)), "i64[100] [0, 1, 2, ..., 97, 98, 99]");

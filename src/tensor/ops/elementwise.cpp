@@ -15,11 +15,14 @@ DType dtype_of_operand(const Operand& x) { return x.number ? x.number->dtype() :
 
 Shape shape_of(const Operand& x) { return x.number ? Shape{} : x.tensor.shape(); }
 
+// Between operands of one kind, the one that stands higher decides the type.
+int standing(const Operand& x) { return x.number ? 0 : 1 + static_cast<int>(x.tensor.rank() > 0); }
+
 DType common_type(const Operand& a, const Operand& b) {
   const DType first = dtype_of_operand(a);
   const DType second = dtype_of_operand(b);
-  if (a.number.has_value() != b.number.has_value() && kind_of(first) == kind_of(second)) {
-    return a.number ? second : first;
+  if (standing(a) != standing(b) && kind_of(first) == kind_of(second)) {
+    return standing(a) < standing(b) ? second : first;
   }
   return promote(first, second);
 }
@@ -35,9 +38,11 @@ Tensor apply_in(DType dtype, Fn fn, const Operand& a, const Operand& b) {
   return wrap(ir::map(fn, {prepared(op, a, type), prepared(op, b, type)}));
 }
 
-// A number meets a 16-bit tensor in f32, as in PyTorch: rounding 1e-8 to f16 first would lose it.
+// A scalar meets a 16-bit tensor in f32, as in PyTorch: rounding 1e-8 to f16 first would lose it.
 Tensor arithmetic(Fn fn, const Operand& a, const Operand& b, DType dtype) {
-  const bool widen = is_float(dtype) && (a.number || b.number);
+  const bool widen =
+      is_float(dtype) && (a.number || b.number || dtype_of_operand(a) == DType::F32 ||
+                          dtype_of_operand(b) == DType::F32);
   return cast(apply_in(widen ? DType::F32 : dtype, fn, a, b), dtype);
 }
 
@@ -48,10 +53,11 @@ Tensor arithmetic(Fn fn, const Operand& a, const Operand& b) {
   return arithmetic(fn, a, b, dtype);
 }
 
-// A whole number is compared as it is, even if the tensor's type cannot hold it.
+// A whole scalar is compared as it is, even if the tensor's type cannot hold it.
 Tensor compare(Fn fn, const Operand& a, const Operand& b) {
   const DType dtype = common_type(a, b);
-  return apply_in(is_integer(dtype) && (a.number || b.number) ? DType::I64 : dtype, fn, a, b);
+  return apply_in(is_integer(dtype) ? promote(dtype_of_operand(a), dtype_of_operand(b)) : dtype, fn,
+                  a, b);
 }
 
 Tensor unary(Fn fn, const Tensor& x) { return wrap(ir::map(fn, {value_of(x)})); }
