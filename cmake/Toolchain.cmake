@@ -19,6 +19,8 @@ function(impel_configure target)
   # Designated initialisers leave fields at their defaults on purpose.
   target_compile_options(${target} PRIVATE
     -Wall -Wextra -Wshadow -Wno-missing-field-initializers $<$<BOOL:${IMPEL_WERROR}>:-Werror>)
+  # A project that adds this one often names no build type, which would leave it unoptimised.
+  target_compile_options(${target} PRIVATE $<$<CONFIG:>:-O2>)
   if(IMPEL_SANITIZE)
     target_compile_options(${target} PRIVATE
       -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer)
