@@ -71,6 +71,10 @@ template <Element T>
 [[nodiscard]] Tensor scalar(T value) {
   return Tensor(std::span<const T>(&value, 1), Shape{});
 }
+/// A double gives f32.
+[[nodiscard]] Tensor scalar(std::same_as<double> auto value) {
+  return scalar(static_cast<float>(value));
+}
 
 // Elementwise. Functions of real numbers take integers as f32. Integer arithmetic wraps.
 

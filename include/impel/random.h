@@ -30,7 +30,8 @@ class Generator {
 /// Starts this thread's generator again from `seed`, also for functions already compiled.
 void manual_seed(uint64_t seed);
 
-/// Replaces this thread's generator until the end of the scope.
+/// Replaces this thread's generator until the end of the scope. A compiled function that draws
+/// keeps a program for each generator that it is called under.
 class UseGenerator {
  public:
   explicit UseGenerator(const Generator& generator);

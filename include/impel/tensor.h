@@ -34,6 +34,9 @@ class Tensor {
   template <Element T>
   Tensor(std::initializer_list<T> values, const Shape& shape)
       : Tensor(std::span<const T>(values.begin(), values.size()), shape) {}
+  /// Plain literals such as 0.5 give f32.
+  Tensor(std::initializer_list<double> values, const Shape& shape)
+      : Tensor(std::vector<float>(values.begin(), values.end()), shape) {}
   Tensor(const std::vector<bool>& values, const Shape& shape);
 
   /// Copies row-major elements of any type. For `Bool`, every byte but zero is true.

@@ -10,13 +10,14 @@ struct VariableState;
 }
 
 /// A shared handle to a host flag that steers what a compiled function does, such as training
-/// mode. `compile` notes which switches it read, and keeps a program for each setting.
+/// mode. `compile` notes which switches it read, and keeps a program for each setting. If
+/// the function sets one, so does every call.
 class Switch {
  public:
   explicit Switch(bool on = false) : on_(std::make_shared<bool>(on)) {}
 
   [[nodiscard]] bool get() const;
-  void set(bool on) { *on_ = on; }
+  void set(bool on);
 
  private:
   std::shared_ptr<bool> on_;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <list>
 
+#include "impel/random.h"
 #include "ir/build.h"
 #include "runtime/program.h"
 #include "tensor/evaluate.h"
@@ -13,6 +14,9 @@ namespace {
 
 // Enough for the buckets of a sequence model. The least recently used program goes first.
 constexpr size_t kMostPrograms = 32;
+
+// Stands for the thread's generator, since every draw reads it.
+VariablePtr generator_step() { return Access::state(Access::step(default_generator())); }
 
 // A function, traced and compiled for one set of argument types. Its program's inputs are the
 // arguments, then the variables, then the captured data.
@@ -30,7 +34,8 @@ class Specialization {
   template <class Arguments, class TypeOf>
   [[nodiscard]] bool serves(const Arguments& arguments, TypeOf type_of) const {
     return std::ranges::equal(types_, arguments, {}, {}, type_of) &&
-           std::ranges::all_of(guards_, [](const Trace::Guard& g) { return *g.first == g.second; });
+           std::ranges::all_of(guards_, [](const auto& g) { return *g.first == g.second; }) &&
+           (!generator_ || generator_ == generator_step());
   }
 
   [[nodiscard]] ProgramInfo info() const {
@@ -60,6 +65,7 @@ class Specialization {
       results.push_back(Access::tensor({}, std::move(storage)));
     }
     program_->run();
+    for (const auto& [flag, on] : outcomes_) *flag = on;
     return results;
   }
 
@@ -84,6 +90,8 @@ class Specialization {
       inputs.push_back(use.input);
     }
     guards_ = trace.guards();
+    outcomes_ = trace.outcomes();
+    if (trace.has_used(generator_step())) generator_ = generator_step();
     return {std::move(inputs), std::move(results), std::move(updates)};
   }
 
@@ -102,7 +110,9 @@ class Specialization {
   }
 
   ir::Types types_;
-  std::vector<Trace::Guard> guards_;
+  Trace::Switches guards_;
+  Trace::Switches outcomes_;
+  VariablePtr generator_;  // Null unless the function drew from its caller's.
   std::vector<Binding> variables_;
   std::vector<StoragePtr> data_;
   std::unique_ptr<runtime::Program> program_;

@@ -25,12 +25,9 @@ Trace::Use& Trace::use(const VariablePtr& variable) {
   return uses_[position->second];
 }
 
-void Trace::guard(const std::shared_ptr<const bool>& flag) {
-  // Only the first reading matters: the function may go on to set the switch itself.
-  for (const Guard& known : guards_) {
-    if (known.first == flag) return;
-  }
-  guards_.emplace_back(flag, *flag);
+void Trace::note_read(const std::shared_ptr<bool>& flag) {
+  // Once the function has set a switch, how it stood before makes no difference.
+  if (!outcomes_.contains(flag)) guards_.emplace(flag, *flag);
 }
 
 GradientScope::GradientScope() : outer_(std::exchange(active_scope, this)) {}

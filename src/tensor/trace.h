@@ -16,8 +16,8 @@ class Trace {
     int64_t draws = 0;  ///< For a generator's step: the draws made since it was last assigned.
   };
 
-  /// A switch, and how it stood.
-  using Guard = std::pair<std::shared_ptr<const bool>, bool>;
+  /// Switches, each with a setting.
+  using Switches = std::unordered_map<std::shared_ptr<bool>, bool>;
 
   Trace();
   ~Trace();
@@ -28,18 +28,26 @@ class Trace {
   [[nodiscard]] static Trace* active();
 
   Use& use(const VariablePtr& variable);
-  void guard(const std::shared_ptr<const bool>& flag);
+  [[nodiscard]] bool has_used(const VariablePtr& variable) const {
+    return positions_.contains(variable.get());
+  }
+  void note_read(const std::shared_ptr<bool>& flag);
+  void note_set(const std::shared_ptr<bool>& flag, bool on) { outcomes_[flag] = on; }
 
   /// In the order first used.
   [[nodiscard]] std::vector<Use>& uses() { return uses_; }
-  [[nodiscard]] const std::vector<Guard>& guards() const { return guards_; }
+  /// The settings that the function found and relied on.
+  [[nodiscard]] const Switches& guards() const { return guards_; }
+  /// The settings that it left.
+  [[nodiscard]] const Switches& outcomes() const { return outcomes_; }
 
  private:
   Trace* outer_;
   ir::PhaseScope phase_{ir::Phase::Forward};
   std::vector<Use> uses_;
   std::unordered_map<const VariableState*, size_t> positions_;
-  std::vector<Guard> guards_;
+  Switches guards_;
+  Switches outcomes_;
 };
 
 /// Stands marks in for variables while `value_and_grad` calls a function.

@@ -43,8 +43,13 @@ std::byte* detail::VariableState::memory_to_write() {
 }
 
 bool Switch::get() const {
-  if (Trace* trace = Trace::active()) trace->guard(on_);
+  if (Trace* trace = Trace::active()) trace->note_read(on_);
   return *on_;
+}
+
+void Switch::set(bool on) {
+  if (Trace* trace = Trace::active()) trace->note_set(on_, on);
+  *on_ = on;
 }
 
 Variable::Variable(const Tensor& initial) : state_(std::make_shared<detail::VariableState>()) {
@@ -53,7 +58,7 @@ Variable::Variable(const Tensor& initial) : state_(std::make_shared<detail::Vari
   }
   state_->type = initial.type();
   state_->storage = storage_or_recipe(initial);
-  state_->trainable.set(is_float(initial.dtype()));
+  state_->trainable = Switch(is_float(initial.dtype()));
 }
 
 const TensorType& Variable::type() const { return Access::state(*this)->type; }

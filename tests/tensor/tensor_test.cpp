@@ -4,6 +4,7 @@
 #include "impel/compile.h"
 #include "impel/functional.h"
 #include "impel/gradient.h"
+#include "impel/random.h"
 
 namespace impel {
 namespace {
@@ -70,6 +71,12 @@ TEST(Tensors, OfNoAxesGiveWayInPromotion) {
   EXPECT_FALSE((bytes == scalar(int64_t{257})).item<bool>());
 }
 
+TEST(Tensors, TakeDoubleLiteralsAsF32) {
+  EXPECT_EQ(to_string(scalar(0.1)), "f32[] 0.1");
+  EXPECT_EQ(to_string(Tensor({0.5, 2}, {2})), "f32[2] [0.5, 2]");
+  EXPECT_EQ(Tensor({1, 2}, {2}).dtype(), DType::I32);
+}
+
 TEST(Tensors, PrintTheirTypeAndTheEndsOfLongAxes) {
   EXPECT_EQ(to_string(scalar(0.1F)), "f32[] 0.1");
   EXPECT_EQ(to_string(arange(100)), "i64[100] [0, 1, 2, ..., 97, 98, 99]");
@@ -120,6 +127,39 @@ TEST(Compile, KeepsAProgramForEachShapeAndSwitchSetting) {
     }
   }
   EXPECT_EQ(f.compilations(), 4);
+}
+
+TEST(Compile, SetsSwitchesOnEveryCallWithoutCompilingAgain) {
+  Switch training;
+  const auto in_mode = [&](bool during, bool after) {
+    return compile([=, &training] {
+      training.set(during);
+      const Tensor mode = scalar(training.get());
+      training.set(after);
+      return mode;
+    });
+  };
+  const auto train = in_mode(true, true);
+  const auto peek = in_mode(false, true);
+  for (int round = 0; round < 3; ++round) {
+    training.set(false);
+    EXPECT_TRUE(train().item<bool>());
+    EXPECT_TRUE(training.get());
+    EXPECT_FALSE(peek().item<bool>());
+    EXPECT_TRUE(training.get());
+  }
+  EXPECT_EQ(train.compilations() + peek.compilations(), 2);
+}
+
+TEST(Compile, DrawsFromTheGeneratorOfEachCall) {
+  const auto draw = compile([] { return uniform({4}); });
+  const auto first_from = [&](uint64_t seed) {
+    const UseGenerator random{Generator(seed)};
+    return draw().to_vector();
+  };
+  const std::vector<float> first = first_from(1);
+  EXPECT_NE(first_from(2), first);
+  EXPECT_EQ(first_from(1), first);
 }
 
 TEST(Compile, ForgetsOldProgramsAndStaysRight) {
