@@ -38,6 +38,13 @@ nn::Loss TrainingStep::loss_of(const Tensors& batch, const Tensor& first_sample)
 void TrainingStep::check_named(const Variables& used) const {
   std::unordered_set<const void*> named;
   for (const auto& [name, variable] : model_.state()) named.insert(variable.id());
+  for (const auto& [name, variable] : optimizer_.parameters()) {
+    if (named.contains(variable.id()) || !variable.trainable()) continue;
+    fail(
+        "the optimizer's '{}' is not one of the model's variables. Make the optimizer from this "
+        "model, after replacing or tying any weights.",
+        name);
+  }
   for (const auto& [name, variable] : optimizer_.state()) named.insert(variable.id());
   for (const Variable& variable : used) {
     if (named.contains(variable.id()) || !variable.trainable()) continue;

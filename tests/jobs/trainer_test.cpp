@@ -216,6 +216,14 @@ TEST(Trainer, NoticesAVariableThatVisitForgot) {
   EXPECT_EQ(error_of(run), "");
 }
 
+TEST(Trainer, NoticesAWeightReplacedAfterTheOptimizerWasMade) {
+  Problem problem;
+  Variable& weight = dynamic_cast<nn::Linear&>(problem.model.at(0)).weight;
+  weight = Variable(weight.value());
+  EXPECT_THAT(error_of([&] { return problem.train(); }),
+              HasSubstr("the optimizer's '0.weight' is not one of the model's"));
+}
+
 TEST(Trainer, RefusesOptionsThatCannotWork) {
   const std::pair<const char*, void (*)(Problem&)> cases[] = {
       {"batch size must be at least 1", [](Problem& p) { p.options.batch_size = 0; }},
