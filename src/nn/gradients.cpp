@@ -1,9 +1,10 @@
 // What happens to gradients before an optimiser takes them: checking, clipping and accumulating.
 #include "nn/gradients.h"
 
+#include <algorithm>
+
 #include "base/fail.h"
 #include "base/format.h"
-#include "impel/gradient.h"
 #include "impel/nn/optimizers.h"
 #include "impel/ops.h"
 #include "nn/named.h"
@@ -26,6 +27,31 @@ void check_gradients(std::string_view owner, const NamedVariables& parameters,
     }
     ++grad;
   }
+}
+
+ValueAndGrad differentiate(std::string_view owner, const NamedVariables& parameters,
+                           const std::function<Tensors()>& loss) {
+  const Variables trainable = trainable_of(parameters);
+  const auto checked = [&] {
+    const WatchVariables watch;
+    Tensors results = loss();
+    const Variables read = watch.read();
+    const auto was_read = [&](const Variable& variable) {
+      return std::ranges::count(read, variable.id(), &Variable::id) > 0;
+    };
+    if (!trainable.empty() && std::ranges::none_of(trainable, was_read)) {
+      fail(
+          "{}: the loss function reads none of the parameters, so nothing would be learnt. Call "
+          "the model inside it, not beforehand.",
+          owner);
+    }
+    return results;
+  };
+  ValueAndGrad result = value_and_grad(checked, trainable)();
+  Tensors others = result.extras;
+  others.push_back(result.value);
+  eval_together(result.grads, others);
+  return result;
 }
 
 Tensor global_norm(const Tensors& grads) {
@@ -53,9 +79,9 @@ Loss GradientAccumulator::add(const std::function<Loss()>& loss) {
     const Loss result = loss();
     return Tensors{result.sum, result.count};
   };
-  const auto [sum, grads, extras] = value_and_grad(sum_and_count, trainable_of(parameters_))();
+  const auto [sum, grads, extras] =
+      differentiate("GradientAccumulator", parameters_, sum_and_count);
   const Tensor& count = extras.front();
-  eval_together(grads, {sum, count});
   add(grads, count);
   return {sum, count};
 }

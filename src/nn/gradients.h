@@ -1,6 +1,7 @@
 #pragma once
 #include <string_view>
 
+#include "impel/gradient.h"
 #include "impel/nn/module.h"
 
 namespace impel::nn {
@@ -12,5 +13,10 @@ void check_gradients(std::string_view owner, const NamedVariables& parameters,
 /// Outside `compile` each assignment is a program of its own. Computing the gradients first, with
 /// whatever else the backward pass gives, keeps each of those programs from repeating that pass.
 void eval_together(Tensors grads, const Tensors& others);
+
+/// `value_and_grad` by those of `parameters` that are not frozen. Throws `Error` if `loss` reads
+/// none of them, as when it was worked out beforehand.
+[[nodiscard]] ValueAndGrad differentiate(std::string_view owner, const NamedVariables& parameters,
+                                         const std::function<Tensors()>& loss);
 
 }  // namespace impel::nn

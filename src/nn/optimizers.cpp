@@ -96,8 +96,7 @@ void Optimizer::update(const Tensors& grads, const Tensor& when) {
 }
 
 Tensor Optimizer::minimize(const std::function<Tensor()>& loss) {
-  const ValueAndGrad result = value_and_grad(loss, trainable())();
-  eval_together(result.grads, {result.value});
+  const ValueAndGrad result = differentiate(kName, parameters_, [&] { return Tensors{loss()}; });
   update(result.grads);
   return result.value;
 }
@@ -115,15 +114,33 @@ NamedVariables Optimizer::state() const {
   NamedVariables state{
       {"steps", steps_}, {"learning_rate", rate_}, {"parameter_steps", parameter_steps_}};
   for (size_t i = 0; i < parameters_.size(); ++i) {
-    if (!parameters_[i].variable.trainable()) continue;
     for (size_t m = 0; m < moment_names_.size(); ++m) {
+      // One that is frozen after some steps needs its moments again when it is unfrozen.
+      if (!parameters_[i].variable.trainable() && moments_[i][m].version() == 0) continue;
       state.push_back({parameters_[i].name + "." + moment_names_[m], moments_[i][m]});
     }
   }
   return state;
 }
 
-void Optimizer::load_state(const NamedTensors& entries) { load_values(state(), entries); }
+void Optimizer::load_state(const NamedTensors& entries) {
+  // A frozen parameter has entries only if it was once trained. Otherwise its moments are zeros.
+  NamedVariables variables = state();
+  NamedTensors values = entries;
+  for (size_t i = 0; i < parameters_.size(); ++i) {
+    if (parameters_[i].variable.trainable()) continue;
+    for (size_t m = 0; m < moment_names_.size(); ++m) {
+      const std::string name = parameters_[i].name + "." + moment_names_[m];
+      const Variable& moment = moments_[i][m];
+      if (moment.version() > 0) {
+        values.emplace(name, zeros(moment.shape()));
+      } else if (entries.contains(name)) {
+        variables.push_back({name, moment});
+      }
+    }
+  }
+  load_values(variables, values);
+}
 
 SGD::SGD(const NamedVariables& parameters, SGDOptions options)
     : Optimizer(parameters,

@@ -71,6 +71,15 @@ TEST_F(Resume, IsExactWhenACallbackChangesTheRateAndWhatIsFrozen) {
   });
 }
 
+TEST_F(Resume, IsExactWhenATrainedPartIsFrozenForAWhile) {
+  expect_exact_from_anywhere([](Problem& problem) {
+    problem.data.validation = nullptr;
+    problem.options.on_epoch = [&problem](const Progress& progress, const Epoch&) {
+      progress.epoch == 1 ? problem.model.freeze("0") : problem.model.unfreeze();
+    };
+  });
+}
+
 TEST_F(Resume, GoesOnFromThePeriodicCheckpointAfterACrash) {
   Problem unbroken;
   unbroken.train();

@@ -217,6 +217,15 @@ TEST(Optimizers, ATiedWeightGetsOneUpdateFromBothGradients) {
   expect_golden_weights(model, "optimizer/tied");
 }
 
+TEST(Optimizers, RefuseALossThatWasWorkedOutBeforehand) {
+  const Linear layer(2, 1);
+  const Loss loss = mse_loss(layer(ones({1, 2})), ones({1, 1}));
+  EXPECT_THAT([&] { SGD(layer.parameters()).minimize([&] { return loss.mean(); }); },
+              fails_with("reads none of the parameters"));
+  EXPECT_THAT([&] { GradientAccumulator(layer.parameters()).add([&] { return loss; }); },
+              fails_with("reads none of the parameters"));
+}
+
 TEST(Optimizers, AFrozenParameterCostsNothingUntilItIsUnfrozen) {
   Sequential model = small_model();
   AdamW optimizer(model.parameters(), {.learning_rate = 0.05});

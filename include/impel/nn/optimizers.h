@@ -44,7 +44,7 @@ class Optimizer {
   void set_learning_rate(double rate);
 
   /// What resuming needs: "steps", "learning_rate", "parameter_steps" and, for each parameter that
-  /// is not frozen, entries such as "fc.weight.exp_avg".
+  /// is not frozen or was once trained, entries such as "fc.weight.exp_avg".
   [[nodiscard]] NamedVariables state() const;
   /// As `load_values`.
   void load_state(const NamedTensors& entries);
