@@ -3,6 +3,8 @@
 // which on a busy machine is the core that the awaited thread needs.
 #include "base/threads.h"
 
+#include <sched.h>
+
 #include <atomic>
 #include <chrono>
 #include <deque>
@@ -45,6 +47,22 @@ class alignas(kAlignment) Signal {
   std::atomic<int> sleepers_ = 0;
 };
 
+// The system likes to wake a thread on the core of its waker, and may then leave the two to take
+// turns there for tens of milliseconds while another core is idle. Threads are not pinned, though,
+// since other programs may need the cores.
+void move_off(int core) {
+  constexpr std::chrono::milliseconds kBetweenMoves{4};
+  thread_local std::chrono::steady_clock::time_point next_move;
+  if (sched_getcpu() != core || std::chrono::steady_clock::now() < next_move) return;
+  next_move = std::chrono::steady_clock::now() + kBetweenMoves;
+  cpu_set_t allowed;
+  if (sched_getaffinity(0, sizeof allowed, &allowed) != 0) return;
+  cpu_set_t others = allowed;
+  CPU_CLR(core, &others);
+  if (sched_setaffinity(0, sizeof others, &others) == 0)
+    sched_setaffinity(0, sizeof allowed, &allowed);
+}
+
 thread_local bool in_parallel = false;
 
 }  // namespace
@@ -64,6 +82,7 @@ class Team {
     while (std::ssize(helpers_) < count - 1) hire();
     body_ = body;
     count_ = count;
+    core_ = sched_getcpu();
     for (int i = 0; i < count - 1; ++i) helpers_[i].start.advance();
     in_parallel = true;
     work(0);
@@ -97,6 +116,7 @@ class Team {
     for (uint32_t served = 0;; ++served) {
       start.wait_past(served);
       if (!body_) return;
+      move_off(core_);
       work(index);
     }
   }
@@ -114,6 +134,7 @@ class Team {
 
   FunctionRef<void(Worker)> body_;
   int count_ = 1;
+  int core_ = 0;  // The caller's.
   alignas(kAlignment) std::atomic<int> arrived_ = 0;
   Signal rounds_;
   std::deque<Helper> helpers_;  // Last, so that they are joined before the rest is gone.
