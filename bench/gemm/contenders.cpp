@@ -6,6 +6,7 @@
 #include <oneapi/dnnl/dnnl.hpp>
 
 #include "backends/cpu/products/matmul.h"
+#include "base/memory.h"
 
 namespace impel::bench {
 namespace {
@@ -20,11 +21,10 @@ Contender impel_matmul(const Product& p, const float* a, const float* b, float* 
                                    .k = p.k,
                                    .a = strides_of(p.m, p.k, p.transpose_a),
                                    .b = strides_of(p.k, p.n, p.transpose_b)};
-  const auto workspace = allocate_floats(cpu::matmul_workspace(problem, threads) / sizeof(float));
-  return {"impel", [=] {
-            cpu::matmul(problem, a, b, c, {},
-                        {threads, reinterpret_cast<std::byte*>(workspace.get())});
-          }};
+  // In the kind of memory that a program's arena is.
+  const int64_t bytes = cpu::matmul_workspace(problem, threads);
+  const auto arena = std::make_shared<Reservation>(bytes);
+  return {"impel", [=] { cpu::matmul(problem, a, b, c, {}, {threads, arena->grow(bytes)}); }};
 }
 
 Contender onednn_matmul(const Product& p, float* a, float* b, float* c) {

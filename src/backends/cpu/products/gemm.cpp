@@ -61,8 +61,8 @@ GemmSize Gemm::choose_blocks(GemmSize size) const {
     depth = size.m <= kTileRows ? kStreamedDepth : kInPlaceDepth;
   }
   const int64_t k = even_block(size.k, depth, method_ == Method::Dots ? kLineFloats : 1);
-  // A block of b fills half of the second level, through which a and c must pass too.
-  const int64_t n = even_block(size.n, level2_floats() / 2 / k, panel_width_);
+  // A block of b fills three fifths of the second level, through which a and c must pass too.
+  const int64_t n = even_block(size.n, level2_floats() * 3 / 5 / k, panel_width_);
   // The packed a lives in the last level. Each of its blocks means packing all of b again.
   const int64_t m = packs_a_ ? even_block(size.m, 4 * level2_floats() / k, kTileRows) : size.m;
   return {m, n, k};

@@ -64,7 +64,7 @@ HWY_INLINE void store(const Vector (&sums)[kRows][kVectors], const Tile& tile, i
 
 template <int kRows, int kVectors, bool kPerColumn>
 void outer_tile(const Tile& tile) {
-  if (tile.accumulate) prefetch_result<kRows, kVectors>(tile);
+  prefetch_result<kRows, kVectors>(tile);
   Vector sums[kRows][kVectors];
   clear(sums);
   const float* a[kRows];
