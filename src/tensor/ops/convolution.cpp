@@ -10,10 +10,14 @@ namespace {
 
 // The attributes but for the two activations' shapes.
 ir::ConvAttrs resolve(const Images& images, const Tensor& weight, const ConvOptions& options) {
-  if (weight.rank() != images.axes() + 2 ||
-      std::count(weight.shape().begin() + 2, weight.shape().end(), 0) != 0) {
-    fail("{}: the weight {} is not a kernel for {} spatial axes", images.op(), weight.shape(),
-         images.axes());
+  if (weight.rank() != images.axes() + 2) {
+    fail(
+        "{}: the input {} and the weight {} differ in rank.{}", images.op(), images.shape(),
+        weight.shape(),
+        weight.rank() == images.axes() + 3 ? " Is the input's batch or channel axis missing?" : "");
+  }
+  if (std::count(weight.shape().begin() + 2, weight.shape().end(), 0) != 0) {
+    fail("{}: the weight {} has an empty kernel", images.op(), weight.shape());
   }
   if (options.groups < 1 || weight.dim(0) % options.groups != 0) {
     fail("{}: the weight {} does not divide into {} groups", images.op(), weight.shape(),

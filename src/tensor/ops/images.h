@@ -12,6 +12,7 @@ class Images {
   Images(std::string_view op, const Tensor& x);
 
   [[nodiscard]] std::string_view op() const { return op_; }
+  [[nodiscard]] const Shape& shape() const { return shape_; }
   [[nodiscard]] int axes() const { return shape_.rank() - 2; }
   [[nodiscard]] int64_t size(int axis) const { return shape_[axis + 2]; }
 

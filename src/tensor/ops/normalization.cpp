@@ -21,11 +21,13 @@ Tensor normalize(const ir::Value& x, Axes axes, double epsilon, bool center = tr
 // The scale and shift after a norm: each undefined, or of `shape`, and applied as if of `dims`.
 struct Affine {
   std::string_view op;
+  Shape input;
   Shape shape;
   Dims dims;
 
   [[nodiscard]] Tensor fit(std::string_view role, const Tensor& x) const {
-    if (x.shape() != shape) fail("{}: the {} must be {}, not {}", op, role, shape, x.shape());
+    if (x.shape() != shape)
+      fail("{}: the input {} needs a {} of {}, not {}", op, input, role, shape, x.shape());
     return reshape(cast(x, DType::F32), dims);
   }
 
@@ -39,7 +41,7 @@ struct Affine {
 
 Affine per_channel(std::string_view op, const Tensor& x) {
   if (x.rank() < 2) fail("{}: the input must be [batch, channels, ...], not {}", op, x.shape());
-  return {op, {x.dim(1)}, Shape(Dims(x.rank(), 1)).with_dim(1, x.dim(1)).dims()};
+  return {op, x.shape(), {x.dim(1)}, Shape(Dims(x.rank(), 1)).with_dim(1, x.dim(1)).dims()};
 }
 
 Tensor last_axes_norm(std::string_view op, const Tensor& x, const Tensor& weight,
@@ -54,7 +56,7 @@ Tensor last_axes_norm(std::string_view op, const Tensor& x, const Tensor& weight
   }
   const Tensor y =
       normalize(widened(op, x), ir::axes_between(x.rank() - count, x.rank()), epsilon, center);
-  return Affine{op, dims, dims}.apply(y, weight, bias, x.dtype());
+  return Affine{op, x.shape(), dims, dims}.apply(y, weight, bias, x.dtype());
 }
 
 // Spelt as the norm's own statistics are, so that the compiler computes them once.
