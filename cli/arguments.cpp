@@ -238,8 +238,13 @@ Options add_devices(CLI::App& app, DevicesJob& job, bool& json) {
 }
 
 // A misspelt flag also leaves a required one missing, and is the better thing to name.
-std::string explain(const CLI::App& app, const CLI::ParseError& error) {
+std::string explain(const CLI::App& app, const CLI::ParseError& error, std::string_view first) {
   const std::vector<CLI::App*> commands = app.get_subcommands();
+  if (!commands.empty() && first != commands.front()->get_name()) {
+    return fmt::format(
+        "'{}' stands before the command, which must come first. See 'impel {} --help'.", first,
+        commands.front()->get_name());
+  }
   std::vector<std::string> unknown = app.remaining(true);
   std::erase(unknown, "--");
   const std::string cause = unknown.empty()
@@ -278,7 +283,7 @@ std::optional<Request> parse_arguments(int argc, const char* const* argv) {
     app.exit(request);
     return std::nullopt;
   } catch (const CLI::ParseError& error) {
-    throw Error(explain(app, error));
+    throw Error(explain(app, error, argc > 1 ? argv[1] : ""));
   }
 
   if (train_options.chosen()) return Request{train, json};

@@ -17,10 +17,6 @@ constexpr auto kLineInterval = 10s;
 constexpr int64_t kNarrowestBar = 5;
 constexpr int64_t kWidestBar = 30;
 
-std::string counted(int64_t count, std::string_view noun) {
-  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
-}
-
 std::string pace_of(const Progress& progress) {
   // Padded, so that the bar before it keeps its width.
   return fmt::format("{:.0f} samples/s {:>6} left", progress.samples_per_second,
@@ -29,7 +25,7 @@ std::string pace_of(const Progress& progress) {
 
 // A line that wrapped could not be redrawn, so the bar takes only what room is left.
 std::string with_bar(const std::string& before, double share, const std::string& after) {
-  const int64_t columns = terminal_columns() - 1;
+  const int64_t columns = terminal_columns() - 3;  // Leaves room for the "^C" of Ctrl-C.
   const int64_t room = columns - std::ssize(before) - std::ssize(after) - std::ssize(" [] ") + 1;
   if (room < kNarrowestBar) return (before + "  " + after).substr(0, std::max<int64_t>(columns, 0));
   const int64_t width = std::min(room, kWidestBar);
@@ -100,6 +96,10 @@ void ProgressDisplay::finish(const TrainResult& result) const {
     print_note(fmt::format("stopped and saved at step {} of {}. To go on, add: --out {} --resume",
                            result.steps, plan_.steps, setup_.folder.string()));
   }
+}
+
+std::string counted(int64_t count, std::string_view noun) {
+  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
 }
 
 std::string summarize(const Evaluation& evaluation) {

@@ -59,9 +59,9 @@ void print(const TrainJob& job, const TrainReport& report, bool json) {
                 {"peak_bytes", result.peak_bytes}});
   } else if (result.ending != Ending::Cancelled) {
     const int64_t epoch = job.options.keep_best ? result.best_epoch : std::ssize(result.history);
-    print_result(fmt::format("{}: epoch {}, val {}; {} steps in {}", printable(folder), epoch,
+    print_result(fmt::format("{}: epoch {}, val {}; {} in {}", printable(folder), epoch,
                              summarize(result.validation.value()),
-                             result.steps - result.plan.steps_done,
+                             counted(result.steps - result.plan.steps_done, "step"),
                              format_duration(result.seconds)));
   }
 }

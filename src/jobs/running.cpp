@@ -1,6 +1,7 @@
 #include "jobs/running.h"
 
 #include <algorithm>
+#include <cmath>
 #include <set>
 
 #include "base/fail.h"
@@ -9,9 +10,6 @@
 
 namespace impel {
 namespace {
-
-// More would only be a slip of the keyboard, and the system would fail to start them.
-constexpr int kMostThreads = 1024;
 
 void check_precision(std::string_view precision, const Device& device) {
   if (precision == "auto" || precision == "fp32") return;
@@ -51,9 +49,6 @@ Metric accuracy(int64_t ignore) {
 }
 
 CompileOptions resolve(const Execution& execution, const Device& usual) {
-  if (execution.threads < 0 || execution.threads > kMostThreads) {
-    fail("the thread count must be from 0 to {}, not {}", kMostThreads, execution.threads);
-  }
   const Device device = Device::parse(execution.device == "auto" ? usual.name() : execution.device,
                                       execution.threads == 0 ? usual.threads() : execution.threads);
   check_precision(execution.precision, device);
@@ -112,6 +107,13 @@ Tensors part_of(const Tensors& batch, int64_t first, int64_t count) {
     part.push_back(Tensor::from_bytes(type, field.bytes().subspan(offset, type.bytes())));
   }
   return part;
+}
+
+bool all_finite(const Tensor& tensor) {
+  if (!is_float(tensor.dtype())) return true;
+  const Tensor wide = cast(tensor, DType::F32);
+  const std::span values(reinterpret_cast<const float*>(wide.bytes().data()), wide.elements());
+  return std::ranges::all_of(values, [](float value) { return std::isfinite(value); });
 }
 
 void check_fits(int64_t bytes, const Device& device) {

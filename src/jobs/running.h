@@ -31,6 +31,8 @@ void check_fields(const std::vector<TensorType>& fields);
 /// A copy of at most `count` samples of `batch`, from `first` on.
 [[nodiscard]] Tensors part_of(const Tensors& batch, int64_t first, int64_t count);
 
+[[nodiscard]] bool all_finite(const Tensor& tensor);
+
 /// Throws `RunError`, with the numbers, if a job that takes `bytes` cannot run on `device`.
 void check_fits(int64_t bytes, const Device& device);
 

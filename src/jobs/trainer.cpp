@@ -18,13 +18,6 @@
 namespace impel {
 namespace {
 
-bool all_finite(const Tensor& tensor) {
-  if (!is_float(tensor.dtype())) return true;
-  const Tensor wide = cast(tensor, DType::F32);
-  const std::span values(reinterpret_cast<const float*>(wide.bytes().data()), wide.elements());
-  return std::ranges::all_of(values, [](float value) { return std::isfinite(value); });
-}
-
 int64_t bytes_of(const nn::NamedVariables& variables) {
   int64_t bytes = 0;
   for (const auto& [name, variable] : variables) bytes += variable.type().bytes();

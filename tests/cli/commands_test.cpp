@@ -181,6 +181,7 @@ TEST_F(Commands, WrongArgumentsGiveOneLineAndStatus2) {
   const std::pair<std::string, const char*> cases[] = {
       {"", "give a command"},
       {"trian", "unknown command 'trian'"},
+      {"--json devices", "'--json' stands before the command"},
       {"train", "MODEL is required"},
       {"train mlp", "--data is required"},
       {"train mlp --dta data", "unknown option '--dta'"},
@@ -213,7 +214,7 @@ TEST_F(Commands, WrongArgumentsGiveOneLineAndStatus2) {
       {"--classes 3", "label"},
       {"--labels a,b,a,c", "given twice"},
       {"--labels a,b,c,\xff", "the labels"},
-      {"--threads -1", "thread count"},
+      {"--threads -1", "number of threads"},
       {"--device cuda", "cuda"},
       {"--precision bf16", "bf16 is not available on cpu"},
       {"--resume", "needs --out"},
@@ -279,7 +280,10 @@ TEST_F(Commands, ADamagedModelGivesOneLineAndStatus2) {
     contents[Json::json_pointer(pointer)] = value;
     put(name, contents.dump());
   };
+  std::string with_nan = contents_of(folder / "model/model.safetensors");
+  with_nan.replace(with_nan.size() - 4, 4, 4, '\xff');
   const std::pair<const char*, std::function<void()>> cases[] = {
+      {"not finite", [&] { put("copy/model.safetensors", with_nan); }},
       {"model.safetensors", [&] { cut("copy/model.safetensors", 5000); }},
       {"model.safetensors is missing", [&] { remove("copy/model.safetensors"); }},
       {"config.json", [&] { cut("copy/config.json", 20); }},

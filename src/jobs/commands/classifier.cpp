@@ -12,6 +12,7 @@
 #include "formats/json.h"
 #include "impel/ops.h"
 #include "impel/random.h"
+#include "jobs/running.h"
 
 namespace impel {
 namespace {
@@ -162,6 +163,12 @@ Classifier load_classifier(const std::string& folder) {
     loaded.model->load_state(saved.weights);
   } catch (const Error& error) {
     fail("{}: does not match config.json: {}", path_of("model.safetensors"), error.what());
+  }
+  // NaN scores would still give a label.
+  for (const auto& [name, variable] : loaded.model->state()) {
+    if (all_finite(variable)) continue;
+    fail("{}: is damaged: '{}' holds values that are not finite", path_of("model.safetensors"),
+         name);
   }
   return loaded;
 }
