@@ -33,6 +33,13 @@ std::vector<std::filesystem::path> control_groups() {
   return groups;
 }
 
+// Zero if there is none. The first version of control groups has a file for each number.
+int64_t number_in(const std::filesystem::path& file) {
+  int64_t number = 0;
+  std::ifstream(file) >> number;
+  return number;
+}
+
 int64_t status_bytes(std::string_view field) {
   return std::strtoll(after_prefix("/proc/self/status", field).c_str(), nullptr, 10) * 1024;
 }
@@ -45,11 +52,10 @@ int usable_cores() {
     int64_t cores = sched_getaffinity(0, sizeof mask, &mask) == 0 ? CPU_COUNT(&mask)
                                                                   : sysconf(_SC_NPROCESSORS_ONLN);
     for (const auto& group : control_groups()) {
-      int64_t quota = 0;
-      int64_t period = 0;
-      if (std::ifstream(group / "cpu.max") >> quota >> period) {
-        cores = std::min(cores, ceil_div(quota, period));
-      }
+      int64_t quota = number_in(group / "cpu/cpu.cfs_quota_us");
+      int64_t period = number_in(group / "cpu/cpu.cfs_period_us");
+      std::ifstream(group / "cpu.max") >> quota >> period;
+      if (quota > 0 && period > 0) cores = std::min(cores, ceil_div(quota, period));
     }
     return static_cast<int>(std::max<int64_t>(cores, 1));
   }();
@@ -60,8 +66,9 @@ int64_t usable_memory() {
   static const int64_t limit = [] {
     int64_t bytes = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
     for (const auto& group : control_groups()) {
-      int64_t most = 0;
-      if (std::ifstream(group / "memory.max") >> most) bytes = std::min(bytes, most);
+      for (const char* file : {"memory.max", "memory/memory.limit_in_bytes"}) {
+        if (const int64_t most = number_in(group / file); most > 0) bytes = std::min(bytes, most);
+      }
     }
     rlimit space{};
     if (getrlimit(RLIMIT_AS, &space) == 0 && space.rlim_cur < static_cast<rlim_t>(bytes)) {

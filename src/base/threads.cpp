@@ -3,7 +3,10 @@
 // which on a busy machine is the core that the awaited thread needs.
 #include "base/threads.h"
 
+#include <linux/futex.h>
 #include <sched.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include <atomic>
 #include <chrono>
@@ -24,25 +27,27 @@ class alignas(kAlignment) Signal {
 
   void advance() {
     ++value_;
-    if (sleepers_ > 0) value_.notify_all();
+    if (sleepers_ > 0) futex(FUTEX_WAKE_PRIVATE, INT32_MAX);
   }
 
-  // Most waits are over in microseconds, so sleep comes last: waking from it takes tens.
+  // Most waits are over sooner than a sleeper could be woken. Yielding in between, as
+  // `std::atomic::wait` does, would hand a busy machine a whole time slice at each.
   void wait_past(uint32_t seen) {
-    constexpr int kSpins = 2000;
-    constexpr std::chrono::microseconds kPatience{1000};
-    for (int i = 0; i < kSpins; ++i) {
+    constexpr std::chrono::microseconds kPatience{100};
+    const auto deadline = std::chrono::steady_clock::now() + kPatience;
+    while (std::chrono::steady_clock::now() < deadline) {
       if (value_ != seen) return;
     }
-    const auto deadline = std::chrono::steady_clock::now() + kPatience;
-    while (value_ == seen && std::chrono::steady_clock::now() < deadline) std::this_thread::yield();
-    if (value_ != seen) return;
     ++sleepers_;
-    value_.wait(seen);
+    while (value_ == seen) futex(FUTEX_WAIT_PRIVATE, seen);
     --sleepers_;
   }
 
  private:
+  void futex(int operation, uint32_t argument) {
+    syscall(SYS_futex, &value_, operation, argument, nullptr, nullptr, 0);
+  }
+
   std::atomic<uint32_t> value_ = 0;
   std::atomic<int> sleepers_ = 0;
 };
