@@ -126,6 +126,13 @@ TEST_P(Numerics, VarianceStaysRightWhenTheMeanDwarfsTheSpread) {
   }
 }
 
+TEST_P(Numerics, AMaskDoesNotHideANanKey) {
+  const Tensor keys({1.0F, kNan}, {1, 1, 2, 1});
+  const Tensor mask({true, false}, {2});
+  const Tensor out = attention(ones({1, 1, 1, 1}), keys, ones_like(keys), {.mask = mask});
+  EXPECT_TRUE(std::isnan(out.item()));
+}
+
 TEST_P(Numerics, AFullyMaskedAttentionRowGivesZeros) {
   const Tensors inputs = make_all({real({1, 2, 3, 5}), real({1, 2, 70, 5}), real({1, 2, 70, 5})});
   const AttentionOptions ways[] = {{.mask = zeros({70}, DType::Bool)},

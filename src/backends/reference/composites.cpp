@@ -73,14 +73,15 @@ class Attention {
   [[nodiscard]] double score(int64_t b, int64_t h, int64_t i, int64_t j) const {
     const int64_t last = options_.from_end ? i + length(b) - in_[0].shape[1] : i;
     if (options_.causal && j > last) return -kInfinity;
-    if (has(options_.mask) && in_[options_.mask][{b, h, i, j}].whole() == 0) return -kInfinity;
+    const bool masked = has(options_.mask) && in_[options_.mask][{b, h, i, j}].whole() == 0;
     const size_t query = in_[0].flat({b, i, h, 0});
     const size_t key = in_[1].flat({b, j, h / group_, 0});
     double dot = 0;
     for (int64_t d = 0; d < in_[0].shape[3]; ++d) {
       dot += in_[0].elements[query + d].real() * in_[1].elements[key + d].real();
     }
-    return dot * options_.scale + (has(options_.bias) ? in_[options_.bias].real({b, h, i, j}) : 0);
+    const double bias = has(options_.bias) ? in_[options_.bias].real({b, h, i, j}) : 0;
+    return dot * options_.scale + bias + (masked ? -kInfinity : 0);
   }
 
   // What dropout multiplies the weight at `position` by.

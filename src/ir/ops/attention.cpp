@@ -50,7 +50,6 @@ Value visible_keys(const Values& in, const AttentionAttrs& options, const Value&
   const Shape scores = score_shape(in);
   const Value key = positions(scores, 3);
   Value visible = less(key, length);
-  if (options.mask != kAbsent) visible = both(visible, in[options.mask]);
   if (!options.causal) return visible;
   Value last = positions(scores, 2);
   if (options.from_end) last = last + length - static_cast<double>(scores[2]);
@@ -75,6 +74,10 @@ Values decompose_attention(const Values& in, const Attrs& attrs) {
 
   Value scores = matmul(by_head(in[0], heads), transpose(unpadded(in[1]))) * options.scale;
   if (options.bias != kAbsent) scores = scores + in[options.bias];
+  // Added, as in PyTorch, so a mask does not hide a NaN.
+  if (options.mask != kAbsent) {
+    scores = scores + zero_if(in[options.mask], filled_like(scores, -kInfinity));
+  }
   scores = where(visible_keys(in, options, length), scores, filled_like(scores, -kInfinity));
 
   const Value largest = stop_gradient(reduce(Fn::Max, scores, {3}));
