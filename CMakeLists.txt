@@ -15,14 +15,29 @@ find_package(hwy REQUIRED)
 find_package(nlohmann_json REQUIRED)
 find_package(Threads REQUIRED)
 impel_library(engine
-  TREES src/base src/ir src/compiler src/runtime src/backends src/tensor src/nn
+  TREES src/base src/ir src/compiler src/runtime
+    src/backends/cpu src/backends/gpu src/backends/reference src/tensor src/nn
   FOLDERS src/formats src/data src/jobs
-  PRIVATE hwy::hwy Threads::Threads)
+  PRIVATE hwy::hwy Threads::Threads ${CMAKE_DL_LIBS})
 # For `#pragma omp simd` alone. It links no OpenMP runtime.
 target_compile_options(impel_engine PRIVATE -fopenmp-simd)
 # On Arm, GCC's first scheduling pass hoists loads until the micro-kernels' sums spill.
 set_source_files_properties(src/backends/cpu/products/tile.cpp PROPERTIES
   COMPILE_OPTIONS $<$<CXX_COMPILER_ID:GNU>:-fno-schedule-insns>)
+
+# Device modules are loaded at run time, so that one build starts on a machine without their drivers.
+set_source_files_properties(src/base/modules.cpp PROPERTIES
+  COMPILE_DEFINITIONS IMPEL_MODULE_FOLDER="${PROJECT_BINARY_DIR}")
+find_package(OpenCL)
+if(OpenCL_FOUND)
+  add_library(impel_opencl MODULE src/backends/opencl/module.cpp)
+  impel_configure(impel_opencl)
+  target_include_directories(impel_opencl PRIVATE src)
+  target_link_libraries(impel_opencl PRIVATE OpenCL::OpenCL)
+  add_dependencies(impel_engine impel_opencl)
+else()
+  message(STATUS "OpenCL was not found, so its module is left out")
+endif()
 
 if(NOT IMPEL_BUILD_COMPONENTS)
   return()

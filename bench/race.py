@@ -45,8 +45,8 @@ def say(text: str) -> None:
 
 def describe_machine() -> Machine:
     # A peak that is measured too low would flatter every share of it.
-    seen = [device for _ in range(3) for device in json_of(IMPEL, "devices", "--json")["devices"]]
-    cpu = max((d for d in seen if d["device"] == "cpu"), key=lambda d: d["flops_per_second"])
+    seen = [json_of(IMPEL, "devices", "--device", "cpu", "--json")["devices"][0] for _ in range(3)]
+    cpu = max(seen, key=lambda device: device["flops_per_second"])
     commit = output_of("git", "rev-parse", "--short", "HEAD")
     # An earlier race's tables are no change to the code.
     changed = output_of("git", "status", "--porcelain", "--", ".", ":!docs")

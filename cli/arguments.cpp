@@ -115,7 +115,7 @@ class Options {
 
   void common(Execution& execution, bool& json) {
     heading("Common options");
-    text("--device", "NAME", execution.device, "auto (default) or cpu");
+    text("--device", "NAME", execution.device, "auto (default), cpu or opencl[:N]");
     text("--precision", "NAME", execution.precision, "auto (default) or fp32");
     number("--threads", "N", execution.threads, "Default: every core that may be used");
     flag("--json", json, "Write the result as JSON");

@@ -108,6 +108,7 @@ std::string summarize(const Evaluation& evaluation) {
 }
 
 std::string summarize(const Device& device) {
+  if (device.kind() == Device::Kind::OpenCL) return device.name();
   return fmt::format("{}, {}", device.name(), counted(device.threads(), "thread"));
 }
 

@@ -123,13 +123,14 @@ void print(const std::vector<DeviceReport>& devices, bool json) {
     return;
   }
   for (const auto& [info, rates] : devices) {
-    const std::string state =
-        info.problem.empty()
-            ? fmt::format("threads {}, memory {}, {:.0f} GFLOP/s in fp32, reads {:.1f} GB/s",
-                          info.threads, format_size(info.memory_bytes),
-                          rates.flops_per_second / 1e9, rates.bytes_per_second / 1e9)
-            : "cannot be used: " + info.problem;
-    print_result(fmt::format("{}: {}\n  {}", info.name, info.description, state));
+    if (!info.problem.empty()) {
+      print_result(info.problem);
+      continue;
+    }
+    const std::string threads = info.threads > 0 ? fmt::format("threads {}, ", info.threads) : "";
+    print_result(fmt::format("{}: {}\n  {}memory {}, {:.0f} GFLOP/s in fp32, reads {:.1f} GB/s",
+                             info.name, info.description, threads, format_size(info.memory_bytes),
+                             rates.flops_per_second / 1e9, rates.bytes_per_second / 1e9));
   }
 }
 

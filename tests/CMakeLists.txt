@@ -35,3 +35,27 @@ endforeach()
 
 add_dependencies(cli_tests impel)
 target_compile_definitions(cli_tests PRIVATE IMPEL_PROGRAM="$<TARGET_FILE:impel>")
+
+find_library(NVRTC_LIBRARY nvrtc HINTS /usr/local/cuda/lib64)
+target_compile_definitions(gpu_tests PRIVATE IMPEL_NVRTC="${NVRTC_LIBRARY}")
+
+if(TARGET impel_opencl)
+  # Compiling the kernels of the whole table takes half an hour, so that is scripts/test-device's.
+  add_test(NAME conformance_sample_on_opencl
+    COMMAND conformance_tests --gtest_brief=1 --gtest_filter=Table/Conformance.*)
+  set_tests_properties(conformance_sample_on_opencl PROPERTIES
+    ENVIRONMENT "IMPEL_TEST_DEVICE=opencl;GTEST_TOTAL_SHARDS=31;GTEST_SHARD_INDEX=0"
+    SKIP_REGULAR_EXPRESSION "no OpenCL driver")
+
+  # Oclgrind exits with 0 whatever it finds, so its words decide.
+  find_program(OCLGRIND oclgrind)
+  if(OCLGRIND)
+    set(checked ${OCLGRIND} --data-races --uniform-writes $<TARGET_FILE:gpu_tests>)
+    set(findings "data race|Invalid (read|write)|divergence|Unaligned")
+    add_test(NAME oclgrind_finds_nothing COMMAND ${checked} --gtest_filter=*EveryKernelMatches*)
+    add_test(NAME oclgrind_finds_a_planted_race
+      COMMAND ${checked} --gtest_filter=*Races --gtest_also_run_disabled_tests)
+    set_tests_properties(oclgrind_finds_nothing PROPERTIES FAIL_REGULAR_EXPRESSION "${findings}|SKIPPED")
+    set_tests_properties(oclgrind_finds_a_planted_race PROPERTIES PASS_REGULAR_EXPRESSION "${findings}")
+  endif()
+endif()

@@ -9,7 +9,7 @@ namespace impel {
 /// Where programs run. A small value: copy it freely.
 class Device {
  public:
-  enum class Kind : uint8_t { Cpu, Reference };
+  enum class Kind : uint8_t { Cpu, Reference, OpenCL };
 
   /// With `threads` 0, every core that the process may use, a container's quota included.
   [[nodiscard]] static Device cpu(int threads = 0);
@@ -17,20 +17,28 @@ class Device {
   /// Naive loops in f64, with no fusion. Slow, and the oracle that the others are tested against.
   [[nodiscard]] static Device reference();
 
-  /// "auto", "cpu" or "reference". Throws `Error`, with the reason, for one that cannot be used.
+  /// Counted through all the OpenCL platforms. Throws `Error`, with the reason, if it is not there.
+  [[nodiscard]] static Device opencl(int index = 0);
+
+  /// "auto", "cpu", "opencl", "opencl:N" or "reference". Throws `Error`, with the reason, for one
+  /// that cannot be used.
   [[nodiscard]] static Device parse(std::string_view name, int threads = 0);
 
   [[nodiscard]] Kind kind() const { return kind_; }
+  /// Among the devices of its kind.
+  [[nodiscard]] int index() const { return index_; }
+  /// Of the host.
   [[nodiscard]] int threads() const { return threads_; }
   /// As `parse` takes it.
   [[nodiscard]] std::string name() const;
   bool operator==(const Device&) const = default;
 
  private:
-  Device(Kind kind, int threads) : kind_(kind), threads_(threads) {}
+  Device(Kind kind, int threads, int index = 0) : kind_(kind), threads_(threads), index_(index) {}
 
   Kind kind_;
   int threads_;
+  int index_;
 };
 
 /// This thread's device for reading tensors, and for `compile` when it is given none.

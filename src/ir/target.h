@@ -24,6 +24,8 @@ struct Target {
   std::vector<Op> epilogues;
   /// The longest row that a row kernel can hold on to.
   int64_t longest_row = 0;
+  /// The most nodes in one fused kernel, which bounds its operands and keeps fusion linear.
+  size_t most_fused = 96;
 };
 
 }  // namespace impel::ir

@@ -4,10 +4,12 @@
 
 #include "compiler/plan.h"
 #include "ir/target.h"
+#include "runtime/device_memory.h"
 
 namespace impel::runtime {
 
-/// Where each of a plan's buffers starts.
+/// Where each of a plan's buffers starts. A device with memory of its own gets the blocks of the
+/// inputs and the results, and keeps its own arena.
 using Buffers = std::span<std::byte* const>;
 
 /// A plan's launches, made ready for one device.
@@ -24,6 +26,9 @@ class Backend {
   virtual ~Backend() = default;
 
   [[nodiscard]] virtual const ir::Target& target() const = 0;
+
+  /// Null if it works in the host's memory.
+  [[nodiscard]] virtual DeviceMemory* memory() const { return nullptr; }
 
   /// The scratch memory that `launch` needs, which the plan then provides: kernels never allocate.
   [[nodiscard]] virtual int64_t workspace_bytes(const compiler::Launch& launch) const = 0;

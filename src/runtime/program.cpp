@@ -11,6 +11,7 @@ Program::Program(ir::Graph graph, const Backend& backend, const compiler::Pipeli
           [&](const compiler::Launch& launch) { return backend.workspace_bytes(launch); },
           options)),
       executable_(backend.load(plan_)),
+      memory_(backend.memory()),
       memory_bytes_(backend.target().memory_bytes),
       buffers_(plan_.first_temporary() + plan_.temporaries.size()) {}
 
@@ -27,6 +28,7 @@ void Program::check_fits() const {
 }
 
 void Program::run() {
+  if (memory_ != nullptr) return executable_->run(buffers_);
   const Arena::Lease lease(plan_.arena_bytes);
   arena_ = lease.arena();
   auto buffer = buffers_.begin() + plan_.first_temporary();

@@ -15,6 +15,9 @@ class Program {
 
   [[nodiscard]] const compiler::Plan& plan() const { return plan_; }
 
+  /// Where inputs and results must be: null for the host.
+  [[nodiscard]] DeviceMemory* memory() const { return memory_; }
+
   /// Throws `RunError`, with the numbers, if it needs more memory than its device has.
   void check_fits() const;
 
@@ -30,6 +33,7 @@ class Program {
  private:
   compiler::Plan plan_;
   std::unique_ptr<Executable> executable_;
+  DeviceMemory* memory_;
   int64_t memory_bytes_;
   std::vector<std::byte*> buffers_;
   std::shared_ptr<Arena> arena_;

@@ -22,7 +22,7 @@ struct TensorState {
 
 struct VariableState {
   /// Makes sure that no tensor sees the storage, so that it may be written in place.
-  std::byte* memory_to_write();
+  std::byte* memory_to_write(runtime::DeviceMemory* place);
 
   TensorType type;
   /// Never null. A tensor read from the variable shares it until it is next written.

@@ -60,8 +60,8 @@ class Specialization {
     Tensors results;
     results.reserve(types.size());
     for (const TensorType& type : types) {
-      auto storage = std::make_shared<Storage>(type);
-      program_->bind_result(results.size(), storage->memory().get());
+      auto storage = std::make_shared<Storage>(type, program_->memory());
+      program_->bind_result(results.size(), storage->copy_in(program_->memory()));
       results.push_back(Access::tensor({}, std::move(storage)));
     }
     program_->run();
@@ -99,14 +99,15 @@ class Specialization {
     if (!std::ranges::all_of(arguments, [](const Tensor& x) { return !!storage_if_known(x); })) {
       eval({arguments.begin(), arguments.end()});
     }
+    runtime::DeviceMemory* const place = program_->memory();
     size_t next = 0;
-    for (const Tensor& x : arguments) program_->bind_input(next++, storage_of(x)->memory().get());
+    for (const Tensor& x : arguments) program_->bind_input(next++, storage_of(x)->copy_in(place));
     for (const auto& [variable, written] : variables_) {
       program_->bind_input(
-          next++, written ? variable->memory_to_write() : variable->storage->memory().get());
+          next++, written ? variable->memory_to_write(place) : variable->storage->copy_in(place));
       if (written) ++variable->version;
     }
-    for (const StoragePtr& storage : data_) program_->bind_input(next++, storage->memory().get());
+    for (const StoragePtr& storage : data_) program_->bind_input(next++, storage->copy_in(place));
   }
 
   ir::Types types_;

@@ -1,11 +1,14 @@
 #include <algorithm>
 #include <cctype>
+#include <charconv>
 #include <optional>
 #include <utility>
 
 #include "backends/cpu/backend.h"
 #include "backends/cpu/rates.h"
 #include "backends/cpu/simd/dispatch.h"
+#include "backends/gpu/backend.h"
+#include "backends/gpu/rates.h"
 #include "backends/reference/backend.h"
 #include "base/fail.h"
 #include "base/machine.h"
@@ -22,6 +25,16 @@ Device& thread_device() {
   return device;
 }
 
+// Of a name that is `kind` or `kind:N`.
+std::optional<int> index_in(std::string_view name, std::string_view kind) {
+  if (name == kind) return 0;
+  if (!name.starts_with(kind) || name[kind.size()] != ':') return std::nullopt;
+  int index = 0;
+  const char* last = name.data() + name.size();
+  const auto [end, error] = std::from_chars(name.data() + kind.size() + 1, last, index);
+  return error == std::errc() && end == last ? std::optional(index) : std::nullopt;
+}
+
 }  // namespace
 
 Device Device::cpu(int threads) {
@@ -34,20 +47,27 @@ Device Device::cpu(int threads) {
 
 Device Device::reference() { return {Kind::Reference, 1}; }
 
-Device Device::parse(std::string_view name, int threads) {
-  std::string kind(name.substr(0, name.find(':')));
-  for (char& letter : kind) letter = static_cast<char>(std::tolower(static_cast<uint8_t>(letter)));
-  if (kind == "cuda" || kind == "opencl") {
-    fail("the device '{}' cannot be used: this build of Impel runs on the CPU only", name);
-  }
-  if (kind.size() == name.size()) {
-    if (kind == "auto" || kind == "cpu") return cpu(threads);
-    if (kind == "reference") return reference();
-  }
-  fail("there is no device '{}'; choose auto, cpu or reference", name);
+Device Device::opencl(int index) {
+  gpu::open_opencl(index);
+  return {Kind::OpenCL, 1, index};
 }
 
-std::string Device::name() const { return kind_ == Kind::Cpu ? "cpu" : "reference"; }
+Device Device::parse(std::string_view name, int threads) {
+  std::string lower(name);
+  for (char& letter : lower) letter = static_cast<char>(std::tolower(static_cast<uint8_t>(letter)));
+  if (lower == "auto" || lower == "cpu") return cpu(threads);
+  if (lower == "reference") return reference();
+  if (const std::optional<int> index = index_in(lower, "opencl")) return opencl(*index);
+  if (index_in(lower, "cuda")) {
+    fail("the device '{}' cannot be used: Impel has no CUDA back end; try opencl", name);
+  }
+  fail("there is no device '{}'; choose auto, cpu, opencl, opencl:N or reference", name);
+}
+
+std::string Device::name() const {
+  if (kind_ == Kind::OpenCL) return fmt::format("opencl:{}", index_);
+  return kind_ == Kind::Cpu ? "cpu" : "reference";
+}
 
 Device default_device() { return thread_device(); }
 
@@ -56,6 +76,12 @@ UseDevice::UseDevice(Device device) : previous_(std::exchange(thread_device(), d
 UseDevice::~UseDevice() { thread_device() = previous_; }
 
 DeviceInfo describe(const Device& device) {
+  if (device.kind() == Device::Kind::OpenCL) {
+    const runtime::DeviceFacts& facts = gpu::open_opencl(device.index()).facts();
+    return {.name = device.name(),
+            .description = fmt::format("{}{}", facts.name.data(), facts.is_cpu ? " (the CPU)" : ""),
+            .memory_bytes = facts.memory_bytes};
+  }
   const std::string method = device.kind() == Device::Kind::Cpu ? cpu::simd_target() : "f64 loops";
   return {.name = device.name(),
           .description = fmt::format("{} ({})", processor_name(), method),
@@ -63,12 +89,29 @@ DeviceInfo describe(const Device& device) {
           .memory_bytes = usable_memory()};
 }
 
-std::vector<DeviceInfo> list_devices() { return {describe(Device::cpu())}; }
+std::vector<DeviceInfo> list_devices() {
+  std::vector<DeviceInfo> devices{describe(Device::cpu())};
+  // If there is none, trying the first gives the reason.
+  for (int index = 0; index < std::max(gpu::count_opencl_devices(), 1); ++index) {
+    try {
+      devices.push_back(describe(Device::opencl(index)));
+    } catch (const Error& error) {
+      devices.push_back({.name = fmt::format("opencl:{}", index), .problem = error.what()});
+    }
+  }
+  return devices;
+}
 
-DeviceRates measure_rates(const Device& device) { return cpu::measure_rates(device.threads()); }
+DeviceRates measure_rates(const Device& device) {
+  if (device.kind() != Device::Kind::OpenCL) return cpu::measure_rates(device.threads());
+  return gpu::measure_rates(gpu::open_opencl(device.index()));
+}
 
 std::unique_ptr<runtime::Backend> detail::backend_for(const Device& device) {
   if (device.kind() == Device::Kind::Reference) return reference::make_backend();
+  if (device.kind() == Device::Kind::OpenCL) {
+    return gpu::make_backend(gpu::open_opencl(device.index()));
+  }
   return cpu::make_backend(device.threads());
 }
 

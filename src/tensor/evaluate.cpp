@@ -77,13 +77,14 @@ std::vector<StoragePtr> evaluate(const ir::Values& values) {
   program->check_fits();
   // Following a recipe may run this very program, so all are followed before anything is bound.
   std::vector<std::byte*> inputs;
-  for (const StoragePtr& storage : captured.data) inputs.push_back(storage->memory().get());
+  for (const StoragePtr& storage : captured.data)
+    inputs.push_back(storage->copy_in(program->memory()));
   for (size_t i = 0; i < inputs.size(); ++i) program->bind_input(i, inputs[i]);
 
   std::vector<StoragePtr> results;
   for (size_t i = 0; i < values.size(); ++i) {
-    results.push_back(std::make_shared<Storage>(values[i].type()));
-    program->bind_result(i, results.back()->memory().get());
+    results.push_back(std::make_shared<Storage>(values[i].type(), program->memory()));
+    program->bind_result(i, results.back()->copy_in(program->memory()));
   }
   program->run();
   program->release_arena();

@@ -6,24 +6,59 @@
 
 namespace impel::detail {
 
-Storage::Storage(const TensorType& of_type)
-    : Source(of_type), filled_(true), writable_(true), memory_(allocate(type.bytes())) {}
+Storage::Storage(const TensorType& of_type, runtime::DeviceMemory* place)
+    : Source(of_type), on_host_(place == nullptr), writable_(true) {
+  if (place == nullptr) {
+    memory_ = allocate(type.bytes());
+  } else {
+    copies_.push_back({place, place->allocate(type.bytes())});
+  }
+}
 
 Storage::Storage(const TensorType& of_type, Memory shared)
-    : Source(of_type), filled_(true), writable_(false), memory_(std::move(shared)) {}
+    : Source(of_type), on_host_(true), writable_(false), memory_(std::move(shared)) {}
 
 Storage::Storage(const TensorType& of_type, Recipe recipe)
-    : Source(of_type), filled_(false), writable_(true), recipe_(std::move(recipe)) {}
+    : Source(of_type), on_host_(false), writable_(true), recipe_(std::move(recipe)) {}
 
-const Storage::Memory& Storage::memory() {
-  if (filled_) return memory_;
-  const std::lock_guard lock(mutex_);
-  if (!filled_) {
+void Storage::bring_to_host() {
+  if (on_host_) return;
+  if (copies_.empty()) {
     memory_ = recipe_();
     recipe_ = nullptr;
-    filled_ = true;
+  } else {
+    memory_ = allocate(type.bytes());
+    copies_[0].place->download(copies_[0].block.get(), memory_.get(), type.bytes());
   }
+  on_host_ = true;
+}
+
+const Storage::Memory& Storage::memory() {
+  if (on_host_) return memory_;
+  const std::lock_guard lock(mutex_);
+  bring_to_host();
   return memory_;
+}
+
+std::byte* Storage::copy_in(runtime::DeviceMemory* place) {
+  if (place == nullptr) return memory().get();
+  const std::lock_guard lock(mutex_);
+  const auto known = std::ranges::find(copies_, place, &Copy::place);
+  if (known != copies_.end()) return known->block.get();
+  bring_to_host();
+  Memory block = place->allocate(type.bytes());
+  place->upload(block.get(), memory_.get(), type.bytes());
+  return copies_.emplace_back(Copy{place, std::move(block)}).block.get();
+}
+
+std::byte* Storage::only_copy_in(runtime::DeviceMemory* place) {
+  std::byte* data = copy_in(place);
+  std::erase_if(copies_, [&](const Copy& copy) { return copy.place != place; });
+  if (place != nullptr) {
+    on_host_ = false;
+    memory_.reset();
+  }
+  return data;
 }
 
 StoragePtr copy_of(const TensorType& type, std::span<const std::byte> bytes) {

@@ -35,11 +35,11 @@ const detail::VariablePtr& Access::state(const Variable& variable) {
   return variable.state_;
 }
 
-std::byte* detail::VariableState::memory_to_write() {
+std::byte* detail::VariableState::memory_to_write(runtime::DeviceMemory* place) {
   if (storage.use_count() > 1 || !storage->is_writable()) {
     storage = copy_of(type, storage->bytes());
   }
-  return storage->memory().get();
+  return storage->only_copy_in(place);
 }
 
 bool Switch::get() const {

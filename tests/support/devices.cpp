@@ -1,5 +1,7 @@
 #include "support/devices.h"
 
+#include <cstdlib>
+
 #include "backends/cpu/simd/dispatch.h"
 
 namespace impel::test {
@@ -7,6 +9,8 @@ namespace impel::test {
 TestDevice reference_device() { return {"reference", Device::reference(), ""}; }
 
 std::vector<TestDevice> devices_under_test() {
+  if (const char* name = std::getenv("IMPEL_TEST_DEVICE"))
+    return {{"chosen", Device::parse(name), ""}};
   std::vector<TestDevice> devices;
   for (const std::string& target : cpu::simd_targets()) {
     devices.push_back({target + "_1_thread", Device::cpu(1), target});

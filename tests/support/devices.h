@@ -15,7 +15,7 @@ struct TestDevice {
 
 TestDevice reference_device();
 
-/// A new back end adds one entry to this list, and nothing elsewhere.
+/// The CPU on each SIMD target, or else the one device that IMPEL_TEST_DEVICE names.
 std::vector<TestDevice> devices_under_test();
 
 /// Makes `device` the default, with its SIMD target, until the end of the scope.

@@ -14,9 +14,6 @@ namespace {
 
 using namespace ir;
 
-// Bounds the operands and registers of a kernel, and keeps the sweep linear.
-constexpr size_t kMostMembers = 96;
-
 // How a node sees one of its inputs.
 struct Edge {
   enum class Kind : uint8_t { InOrder, Spread, Rearranged };
@@ -157,7 +154,7 @@ class Grouper {
   bool absorb(size_t own, size_t source, const Node& node, const std::vector<Edge>& edges) {
     Group& into = groups_[own];
     Group& from = groups_[source];
-    if (into.members.size() + from.members.size() > kMostMembers) return false;
+    if (into.members.size() + from.members.size() > target_.most_fused) return false;
     if (into.has_product && from.has_product) return false;
     Fit joint = fit_all(own, source, node, edges);
     if (!joint.space) return false;

@@ -1,0 +1,45 @@
+// Turns launches into kernel text. It needs no device.
+#pragma once
+#include <optional>
+
+#include "compiler/plan.h"
+
+namespace impel::gpu {
+
+/// A kernel's parameters are the start of its table, the block of tables, and then its buffers.
+/// The block's first number is set by a kernel that meets a bad index, and stops all that follow.
+struct KernelCode {
+  struct Buffer {
+    int buffer;
+    int64_t slot;  ///< Where the table has its offset in bytes.
+  };
+
+  std::string text;
+  std::vector<Buffer> buffers;
+  /// Numbers that are not in the text, so that many launches can share one compiled kernel.
+  Dims table;
+  /// Where it leaves an index that is out of range. That is never zero.
+  std::optional<int64_t> fault_slot;
+  int64_t groups = 0;
+};
+
+/// What one launch takes. The kernels run in order.
+struct Emitted {
+  std::vector<KernelCode> kernels;
+  int64_t workspace_bytes = 0;
+};
+
+/// Throws `Error` for a host op, which is never moved to the CPU behind the user's back.
+[[nodiscard]] Emitted emit(const compiler::Launch& launch);
+
+using Emitter = Emitted(const compiler::Launch& launch);
+
+// In map.cpp, rows.cpp, products.cpp, movement.cpp, ordering.cpp and windows.cpp.
+Emitter emit_map;
+Emitter emit_rows;
+Emitter emit_matmul, emit_conv;
+Emitter emit_pad, emit_concat, emit_gather, emit_scatter_add;
+Emitter emit_cumsum, emit_top_k;
+Emitter emit_max_pool, emit_resample;
+
+}  // namespace impel::gpu

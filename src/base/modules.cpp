@@ -1,0 +1,26 @@
+#include "base/modules.h"
+
+#include <dlfcn.h>
+
+#include <filesystem>
+
+#include "base/fail.h"
+
+namespace impel {
+
+const void* load_module(std::string_view name, const char* symbol) {
+  namespace fs = std::filesystem;
+  const std::string file = fmt::format("libimpel_{}.so", name);
+  std::error_code ignored;
+  const fs::path beside = fs::read_symlink("/proc/self/exe", ignored).parent_path();
+  for (const fs::path& folder : {beside, fs::path(IMPEL_MODULE_FOLDER)}) {
+    if (folder.empty() || !fs::exists(folder / file, ignored)) continue;
+    void* library = dlopen((folder / file).c_str(), RTLD_NOW | RTLD_LOCAL);
+    const void* address = library == nullptr ? nullptr : dlsym(library, symbol);
+    if (address == nullptr) fail("{}", dlerror());
+    return address;
+  }
+  fail("{} is not beside the program; it is built only where its headers are installed", file);
+}
+
+}  // namespace impel
