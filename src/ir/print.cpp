@@ -98,6 +98,7 @@ class Printer {
     std::vector<std::string> values;
     const auto list = [&](const std::vector<int>& positions) {
       std::vector<std::string> parts;
+      parts.reserve(positions.size());
       for (const int position : positions) parts.push_back(values[position]);
       return fmt::format("{}", fmt::join(parts, ", "));
     };

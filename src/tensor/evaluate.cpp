@@ -77,8 +77,10 @@ std::vector<StoragePtr> evaluate(const ir::Values& values) {
   program->check_fits();
   // Following a recipe may run this very program, so all are followed before anything is bound.
   std::vector<std::byte*> inputs;
-  for (const StoragePtr& storage : captured.data)
+  inputs.reserve(captured.data.size());
+  for (const StoragePtr& storage : captured.data) {
     inputs.push_back(storage->copy_in(program->memory()));
+  }
   for (size_t i = 0; i < inputs.size(); ++i) program->bind_input(i, inputs[i]);
 
   std::vector<StoragePtr> results;

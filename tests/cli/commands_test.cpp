@@ -1,3 +1,4 @@
+#include <fmt/core.h>
 #include <png.h>
 #include <zlib.h>
 
@@ -54,7 +55,7 @@ class Commands : public Program {
 
 TEST_F(Commands, EachModelLearnsAndEvalGivesTheSameFigures) {
   for (const std::string model : {"mlp", "cnn"}) {
-    const Json result = json("train " + model + " --data data --epochs 8 --out " + model);
+    const Json result = json(fmt::format("train {0} --data data --epochs 8 --out {0}", model));
     EXPECT_EQ(result.at("device"), "cpu");
     EXPECT_EQ(result.at("steps"), 24);
     EXPECT_EQ(result.at("val").at("samples"), 40);

@@ -29,6 +29,7 @@ Process::Process(const Path& folder, const std::string& arguments, const Launch&
   std::istringstream stream("impel " + arguments);
   std::vector<std::string> words{std::istream_iterator<std::string>(stream), {}};
   std::vector<char*> argv;
+  argv.reserve(words.size() + 1);
   for (std::string& word : words) argv.push_back(word.data());
   argv.push_back(nullptr);
 

@@ -19,6 +19,7 @@ using Formula = std::function<Tensor(Args)>;
 
 std::vector<TensorType> floats(const std::vector<Shape>& shapes) {
   std::vector<TensorType> types;
+  types.reserve(shapes.size());
   for (const Shape& shape : shapes) types.push_back({DType::F32, shape});
   return types;
 }

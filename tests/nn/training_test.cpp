@@ -219,7 +219,7 @@ TEST(Optimizers, ATiedWeightGetsOneUpdateFromBothGradients) {
 
 TEST(Optimizers, RefuseALossThatWasWorkedOutBeforehand) {
   const Linear layer(2, 1);
-  const Loss loss = mse_loss(layer(ones({1, 2})), ones({1, 1}));
+  Loss loss = mse_loss(layer(ones({1, 2})), ones({1, 1}));
   EXPECT_THAT([&] { SGD(layer.parameters()).minimize([&] { return loss.mean(); }); },
               fails_with("reads none of the parameters"));
   EXPECT_THAT([&] { GradientAccumulator(layer.parameters()).add([&] { return loss; }); },

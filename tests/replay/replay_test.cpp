@@ -81,26 +81,26 @@ int64_t allocations_in_replay(const Call& call) {
 
 class Replay : public testing::TestWithParam<int> {
  protected:
-  void SetUp() override { eval({images_, labels_}); }
+  void SetUp() override { eval({images, labels}); }
 
-  UseDevice device_{Device::cpu(GetParam())};
-  Model model_;
-  Tensor images_ = normal({16, 3, 30, 30});
-  Tensor labels_ = random_integers({16}, 0, 10);
+  UseDevice device{Device::cpu(GetParam())};
+  Model model;
+  Tensor images = normal({16, 3, 30, 30});
+  Tensor labels = random_integers({16}, 0, 10);
 };
 
 TEST_P(Replay, AStepWithNoResultsAllocatesNothing) {
-  const auto step = compile([&](const Tensor& x, const Tensor& y) { model_.step(x, y); });
-  EXPECT_EQ(allocations_in_replay([&] { step(images_, labels_); }), 0);
-  EXPECT_EQ(model_.optimizer.steps().item<int64_t>(), 2);
+  const auto step = compile([&](const Tensor& x, const Tensor& y) { model.step(x, y); });
+  EXPECT_EQ(allocations_in_replay([&] { step(images, labels); }), 0);
+  EXPECT_EQ(model.optimizer.steps().item<int64_t>(), 2);
 }
 
 TEST_P(Replay, AStepAllocatesNoMoreThanItsResultTakes) {
-  const auto step = compile([&](const Tensor& x, const Tensor& y) { return model_.step(x, y); });
+  const auto step = compile([&](const Tensor& x, const Tensor& y) { return model.step(x, y); });
   const auto result_alone = compile([] { return zeros({}); });
   const int64_t for_the_result = allocations_in_replay([&] { return result_alone(); });
   EXPECT_GT(for_the_result, 0);
-  EXPECT_EQ(allocations_in_replay([&] { return step(images_, labels_); }), for_the_result);
+  EXPECT_EQ(allocations_in_replay([&] { return step(images, labels); }), for_the_result);
 }
 
 INSTANTIATE_TEST_SUITE_P(Threads, Replay, testing::Values(1, 2, 3, 8));

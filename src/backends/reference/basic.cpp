@@ -62,6 +62,7 @@ void top_k(const Arrays& in, const Attrs& attrs, Arrays& out) {
   };
   for_each_index(x.shape.with_dim(top.axis, 1), [&](const Dims& line) {
     std::vector<Number> values;
+    values.reserve(x.shape[top.axis]);
     for (int64_t i = 0; i < x.shape[top.axis]; ++i) values.push_back(x[moved(line, top.axis, i)]);
     Dims order(values.size());
     std::iota(order.begin(), order.end(), 0);

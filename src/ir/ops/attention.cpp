@@ -41,7 +41,7 @@ Value by_head(const Value& x, int64_t heads) {
 // The valid keys of each batch entry, as i64 [batch, 1, 1, 1].
 Value valid_keys(const Values& in, const AttentionAttrs& options) {
   const Shape scores = score_shape(in);
-  const Value all = constant({DType::I64, {scores[0], 1, 1, 1}}, Number::from_whole(scores[3]));
+  Value all = constant({DType::I64, {scores[0], 1, 1, 1}}, Number::from_whole(scores[3]));
   if (options.lengths == kAbsent) return all;
   return binary(Fn::Min, reshape(cast(in[options.lengths], DType::I64), all.shape()), all);
 }

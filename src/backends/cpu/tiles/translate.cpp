@@ -181,6 +181,7 @@ class Translator {
     if (line.fn == Fn::Cast) return cast(line);
     if (const std::optional<int> fused = multiply_add(line)) return *fused;
     std::vector<int> args;
+    args.reserve(line.args.size());
     for (const int arg : line.args) args.push_back(value(arg));
     const int step = apply(apply_loop(line.fn, steps_[args.back()].whole), line, args);
     const bool exact = line.dtype == DType::Bool || line.fn == Fn::Copy || line.fn == Fn::Where;

@@ -38,6 +38,7 @@ std::string RegionWriter::value(int position) {
     expression = load(line.args[0], line.per_row);
   } else {
     std::vector<std::string> operands;
+    operands.reserve(line.args.size());
     for (const int arg : line.args) operands.push_back(value(arg));
     expression = apply(line.fn, operands, region_.body[line.args.back()].dtype, line.dtype);
   }
