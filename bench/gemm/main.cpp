@@ -116,8 +116,9 @@ double median_nanoseconds(const Contender& contender, Clock::duration duration) 
 
 double time_once_warm(const Contender& contender) {
   wait_until_idle();
-  median_nanoseconds(contender, 10ms);
-  return median_nanoseconds(contender, 25ms);
+  // After a pause, two threads may share one physical core for some tens of milliseconds.
+  median_nanoseconds(contender, 120ms);
+  return median_nanoseconds(contender, 60ms);
 }
 
 void check_agreement(const std::vector<Contender>& contenders, const Product& product, float* c) {

@@ -66,7 +66,7 @@ HWY_EXPORT(read_all);
 
 // The best of several tries, since other work on the machine can only slow one down.
 double best_seconds(int threads, FunctionRef<float(Worker)> work) {
-  constexpr int kTries = 8;
+  constexpr int kTries = 40;
   std::atomic<float> sink = 0;
   std::chrono::duration<double> best = std::chrono::hours(1);
   for (int i = 0; i < kTries; ++i) {

@@ -62,6 +62,9 @@ Grid choose_grid(const Products& products, int threads) {
   constexpr int64_t kFetchCost = 6;
   // And an epilogue takes this many longer over a row that is cut than over one that is whole.
   constexpr int64_t kCutRowCost = 6000;
+  // Rows are cut in any case if b is too large for one block.
+  const bool one_block = products.size.n * products.size.k <= level2_floats() / 2;
+  const int64_t cut_cost = one_block ? kCutRowCost / products.size.k : 0;
   const int64_t a_cost = products.a.column == 1 ? kFetchCost : 2 * kFetchCost;
   const int64_t most_columns = ceil_div(products.size.n, kLineFloats);
   Grid best;
@@ -70,7 +73,7 @@ Grid choose_grid(const Products& products, int threads) {
     for (int64_t columns = 1; columns <= std::min(threads / rows, most_columns); ++columns) {
       const GemmSize part = Grid{rows, columns}.largest_part(products.size);
       const int64_t turns = ceil_div(products.count * rows * columns, threads);
-      const int64_t row_cost = a_cost + (columns > 1 ? kCutRowCost / products.size.k : 0);
+      const int64_t row_cost = a_cost + (columns > 1 ? cut_cost : 0);
       const int64_t cost = turns * (part.m * part.n + row_cost * part.m + 2 * kFetchCost * part.n);
       if (cost < least) {
         least = cost;
