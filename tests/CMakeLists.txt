@@ -40,7 +40,7 @@ find_library(NVRTC_LIBRARY nvrtc HINTS /usr/local/cuda/lib64)
 target_compile_definitions(gpu_tests PRIVATE IMPEL_NVRTC="${NVRTC_LIBRARY}")
 
 if(TARGET impel_opencl)
-  # Compiling the kernels of the whole table takes half an hour, so that is scripts/test-device's.
+  # Compiling the kernels of the whole table takes a quarter of an hour, so that is scripts/test-device's.
   add_test(NAME conformance_sample_on_opencl
     COMMAND conformance_tests --gtest_brief=1 --gtest_filter=Table/Conformance.*)
   set_tests_properties(conformance_sample_on_opencl PROPERTIES
