@@ -18,14 +18,14 @@ find_package(Threads REQUIRED)
 impel_library(engine
   TREES src/base src/ir src/compiler src/runtime
     src/backends/cpu src/backends/gpu src/backends/reference src/tensor src/nn
-  FOLDERS src/formats src/data src/jobs src/jobs/choice
+  FOLDERS src/distributed src/formats src/data src/jobs src/jobs/choice
   PRIVATE hwy::hwy Threads::Threads ${CMAKE_DL_LIBS})
 # For `#pragma omp simd` alone. It links no OpenMP runtime.
 target_compile_options(impel_engine PRIVATE -fopenmp-simd)
 # On Arm, GCC's first scheduling pass hoists loads until the micro-kernels' sums spill.
 set_source_files_properties(src/backends/cpu/products/tile.cpp PROPERTIES
   COMPILE_OPTIONS $<$<CXX_COMPILER_ID:GNU>:-fno-schedule-insns>)
-set_source_files_properties(src/jobs/choice/records.cpp PROPERTIES
+set_source_files_properties(src/jobs/choice/records.cpp src/jobs/agreement.cpp PROPERTIES
   COMPILE_DEFINITIONS IMPEL_VERSION="${PROJECT_VERSION}")
 
 # Device modules are loaded at run time, so that one build starts on a machine without their drivers.
@@ -42,6 +42,7 @@ else()
   message(STATUS "OpenCL was not found, so its module is left out")
 endif()
 include(cmake/Cuda.cmake)
+include(cmake/Mpi.cmake)
 
 if(NOT IMPEL_BUILD_COMPONENTS)
   return()

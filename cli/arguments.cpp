@@ -7,7 +7,9 @@
 #include <span>
 
 #include "commands.h"
+#include "console.h"
 #include "impel/commands.h"
+#include "launcher.h"
 
 namespace impel::cli {
 namespace {
@@ -84,7 +86,7 @@ template uint64_t parse_number(const char*, const std::string&);
 template double parse_number(const char*, const std::string&);
 
 struct Arguments::Parser {
-  std::span<const char* const> words;
+  std::vector<const char*> words;
   CLI::App app{"Impel trains and runs neural networks.", "impel"};
   const Command* command = nullptr;
   CLI::App* options = nullptr;  // The command's.
@@ -92,8 +94,10 @@ struct Arguments::Parser {
 };
 
 Arguments::Arguments(int argc, const char* const* argv) : parser_(std::make_unique<Parser>()) {
-  parser_->words = {argv, static_cast<size_t>(argc)};
-  parser_->command = first_command_in(parser_->words.subspan(std::min(argc, 1)));
+  for (const char* word : std::span(argv, argc)) {
+    parser_->words.push_back(word == kShieldedColon ? ":" : word);
+  }
+  parser_->command = first_command_in(std::span(parser_->words).subspan(std::min(argc, 1)));
   CLI::App& app = parser_->app;
   app.footer(kExamples)->require_subcommand(0, 1);
   app.get_formatter()->label("SUBCOMMAND", "COMMAND");
@@ -106,6 +110,10 @@ Arguments::Arguments(int argc, const char* const* argv) : parser_(std::make_uniq
 
 Arguments::~Arguments() = default;
 
+std::vector<std::string> Arguments::words() const {
+  return {parser_->words.begin() + 1, parser_->words.end()};
+}
+
 const Command* Arguments::command() const { return parser_->command; }
 
 bool Arguments::parse() {
@@ -113,7 +121,7 @@ bool Arguments::parse() {
   try {
     parser_->app.parse(static_cast<int>(words.size()), words.data());
   } catch (const CLI::Success& request) {
-    parser_->app.exit(request);
+    if (!is_silent()) parser_->app.exit(request);
     return false;
   } catch (const CLI::ParseError& error) {
     throw Error(explain(parser_->app, error, words.size() > 1 ? words[1] : ""));

@@ -27,6 +27,9 @@ class Arguments {
   Arguments(const Arguments&) = delete;
   Arguments& operator=(const Arguments&) = delete;
 
+  /// All but the program's name.
+  [[nodiscard]] std::vector<std::string> words() const;
+
   /// Null if none is named.
   [[nodiscard]] const Command* command() const;
 

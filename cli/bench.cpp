@@ -7,6 +7,7 @@
 #include "download.h"
 #include "json.h"
 #include "profiling.h"
+#include "ranks.h"
 #include "running.h"
 
 namespace impel::cli {
@@ -23,6 +24,7 @@ Json report_json(const BenchJob& job, const BenchReport& report) {
   Json json{{"model", job.model},
             {"mode", job.mode},
             {"batch_size", report.batch_size},
+            {"ranks", job.parallel.group.size()},
             {"steps", report.steps},
             {"step_ms", report.step_ms},
             {"first_step_ms", report.first_step_ms},
@@ -41,6 +43,9 @@ void print(const BenchJob& job, const BenchReport& report) {
                            report.batch_size, summarize(report.placement)));
   if (!report.placement.reason.empty())
     print_result("device      " + printable(report.placement.reason));
+  const std::string ranks = describe_ranks(job.parallel.group.size(), job.parallel.tensor_parallel,
+                                           job.parallel.sharding.value_or(Sharding::None));
+  if (!ranks.empty()) print_result("ranks       " + ranks);
   print_result(fmt::format("step        {:.3f} ms, the median of {}; {} launches{}", report.step_ms,
                            report.steps, report.launches,
                            report.replays ? ", replayed as one graph" : ""));
@@ -82,11 +87,12 @@ int run(Arguments& arguments) {
   arguments.heading("For a model");
   arguments.text("--mode", "NAME", job.mode, "train (default), infer or decode");
   arguments.number("--batch-size", "N", job.batch_size,
-                   "Default: 64 images, 4 texts, or 1 to decode");
+                   "Over all ranks. Default, for each: 64 images, 4 texts, or 1 to decode");
   arguments.number("--seq-len", "TOKENS", job.length, "Default: 128");
   arguments.number("--image-size", "N", job.image_size, "Default: 28, or the trained model's own");
   arguments.number("--steps", "N", job.steps, "How many to time. Default: a second's worth");
   arguments.number("--seed", "N", job.seed, "Of the weights and the data. Default: 0");
+  Ranks ranks(arguments, job.parallel, true);
   Profiling profiling(arguments, job.execution);
   arguments.heading("For matmul, which runs on every device unless one is named");
   arguments.add_each("--sizes", "N,N,...",
@@ -102,14 +108,17 @@ int run(Arguments& arguments) {
   if (!arguments.parse()) return 0;
 
   if (job.model == "matmul") {
-    refuse(
-        arguments,
-        {"--mode", "--batch-size", "--seq-len", "--image-size", "--steps", "--seed", "--profile"},
-        "a model");
+    refuse(arguments,
+           {"--mode", "--batch-size", "--seq-len", "--image-size", "--steps", "--seed", "--profile",
+            "--gpus", "--ranks"},
+           "a model");
+    if (ProcessGroup::world().size() > 1)
+      throw Error("'impel bench matmul' is a job for one process");
     matmul.execution = job.execution;
     bench_matmul(matmul, json);
   } else {
     refuse(arguments, {"--sizes", "--operations", "--chart"}, "'impel bench matmul'");
+    if (const auto status = ranks.launch(job.execution)) return *status;
     bench_model(job, json, profiling);
   }
   return 0;
@@ -117,6 +126,7 @@ int run(Arguments& arguments) {
 
 }  // namespace
 
-const Command kBench{"bench", "Time a model's step, or products on every device", kExamples, run};
+const Command kBench{"bench", "Time a model's step, or products on every device", kExamples, run,
+                     true};
 
 }  // namespace impel::cli

@@ -15,6 +15,7 @@ struct Command {
   const char* examples;
   /// Declares its options, parses them, does the job and gives the exit status.
   int (*run)(Arguments& arguments);
+  bool takes_ranks = false;  ///< Whether several processes can do it together.
 };
 
 extern const Command kTrain;

@@ -24,18 +24,25 @@ constexpr int64_t kWidestBar = 30;
 
 // A loader's thread may have a note, too.
 std::atomic<bool> status_shown = false;
+std::atomic<bool> silenced = false;
 
 }  // namespace
+
+void set_silent(bool silent) { silenced = silent; }
+bool is_silent() { return silenced; }
 
 void print_result(std::string_view line) { write_result(fmt::format("{}\n", line)); }
 
 void write_result(std::string_view text) {
+  if (silenced) return;
   if (std::fwrite(text.data(), 1, text.size(), stdout) != text.size() || std::fflush(stdout) != 0) {
     throw RunError("cannot write to standard output: " + std::generic_category().message(errno));
   }
 }
 
-void write_error(std::string_view text) { std::fwrite(text.data(), 1, text.size(), stderr); }
+void write_error(std::string_view text) {
+  if (!silenced) std::fwrite(text.data(), 1, text.size(), stderr);
+}
 
 void print_note(std::string_view line) {
   const bool erase = status_shown.exchange(false);

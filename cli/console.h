@@ -6,6 +6,10 @@
 
 namespace impel::cli {
 
+/// Whether all that follows is dropped, as on every rank but the first.
+void set_silent(bool silent);
+[[nodiscard]] bool is_silent();
+
 /// Throws `RunError` if the line cannot be written.
 void print_result(std::string_view line);
 

@@ -9,6 +9,7 @@
 #include "download.h"
 #include "input.h"
 #include "json.h"
+#include "ranks.h"
 #include "running.h"
 
 namespace impel::cli {
@@ -62,7 +63,19 @@ void add_options(Arguments& arguments, Request& request) {
     options.stop_ids.push_back(parse_number<int>("--stop-ids", id));
   });
   arguments.number("--batch-size", "N", options.batch_size, "The prompts to run at once");
-  add_common_options(arguments, options.execution, request.json);
+}
+
+// A launcher gives standard input to rank 0 alone, so it reads for all.
+void for_each_shared_line(const std::string& file, const Ranks& ranks,
+                          const std::function<void(std::string_view)>& take) {
+  if (ProcessGroup::world().rank() == 0) {
+    for_each_line(file, [&](std::string_view line, int64_t /*number*/) {
+      take(ranks.from_first(fmt::format("+{}", line)).substr(1));
+    });
+    std::ignore = ranks.from_first("");
+    return;
+  }
+  for (std::string line; !(line = ranks.from_first("")).empty();) take(line.substr(1));
 }
 
 class Writer {
@@ -91,13 +104,13 @@ class Writer {
     write(prompts);
   }
 
-  void converse() {
+  void converse(const Ranks& ranks) {
     std::vector<ChatMessage> messages = opening_;
     const auto invite = [] { write_error(isatty(STDIN_FILENO) != 0 ? "> " : ""); };
     // So that a model that cannot chat says so before anything is typed.
     std::ignore = chat_prompt(text_.tokenizer, std::array{ChatMessage{"user", ""}});
     invite();
-    for_each_line("-", [&](std::string_view line, int64_t /*number*/) {
+    for_each_shared_line("-", ranks, [&](std::string_view line) {
       if (!line.empty()) {
         messages.push_back({"user", std::string(line)});
         const std::string answer = write({within_context(messages)}).front().text;
@@ -169,19 +182,21 @@ class Writer {
 int run(Arguments& arguments) {
   Request request;
   add_options(arguments, request);
+  Ranks ranks(arguments, request.options.parallel, false);
+  add_common_options(arguments, request.options.execution, request.json);
   if (!arguments.parse()) return 0;
   if (!request.system.empty() && !request.chat) throw Error("--system needs --chat");
+  if (const auto status = ranks.launch(request.options.execution)) return *status;
   if (!request.file.empty()) {
-    for_each_line(request.file, [&](std::string_view line, int64_t /*number*/) {
-      request.prompts.emplace_back(line);
-    });
+    for_each_shared_line(request.file, ranks,
+                         [&](std::string_view line) { request.prompts.emplace_back(line); });
     if (request.prompts.empty()) throw Error(request.file + ": holds no prompts");
   }
   if (request.prompts.empty() && !request.chat) throw Error("give --prompt, --prompts or --chat");
 
   Writer writer(request);
   if (request.prompts.empty()) {
-    writer.converse();
+    writer.converse(ranks);
   } else {
     writer.answer_each();
   }
@@ -191,6 +206,6 @@ int run(Arguments& arguments) {
 
 }  // namespace
 
-const Command kGenerate{"generate", "Write text, translate or chat", kExamples, run};
+const Command kGenerate{"generate", "Write text, translate or chat", kExamples, run, true};
 
 }  // namespace impel::cli

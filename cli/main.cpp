@@ -1,22 +1,38 @@
+#include <fmt/core.h>
+
 #include <new>
 
 #include "commands.h"
 #include "console.h"
 #include "impel/error.h"
+#include "ranks.h"
 #include "signals.h"
 
 namespace impel::cli {
 namespace {
 
+// Of one process until it has joined the others.
+ProcessGroup& group() {
+  static ProcessGroup joined;
+  return joined;
+}
+
 int report(std::string_view message, int status) {
+  if (group().size() > 1) fail_together(group(), message, status);
   print_error(message);
   return status;
 }
 
 int run_program(int argc, const char* const* argv) try {
   survive_size_limits();
+  group() = ProcessGroup::world();
+  set_silent(group().rank() > 0);
   Arguments arguments(argc, argv);
-  if (const Command* command = arguments.command()) return command->run(arguments);
+  if (const Command* command = arguments.command()) {
+    if (command->takes_ranks || group().size() == 1) return command->run(arguments);
+    throw Error(fmt::format("'impel {}' is a job for one process, but a launcher started {}",
+                            command->name, group().size()));
+  }
   // With no command, parsing prints the help or the version, or else throws.
   return arguments.parse() ? kWrongInput : 0;
 } catch (const RunError& error) {

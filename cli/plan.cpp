@@ -6,6 +6,7 @@
 #include "download.h"
 #include "plan_output.h"
 #include "quantities.h"
+#include "ranks.h"
 #include "running.h"
 
 namespace impel::cli {
@@ -61,9 +62,7 @@ void add_hardware(Arguments& arguments, PlanJob& job) {
   arguments.number("--count", "N", job.count, "How many. Default: 1");
   arguments.add("--shard", "WHAT",
                 "none, optimizer, gradients or weights. Default: the least that fits",
-                [&job](const std::string& word) {
-                  job.sharding = parse_choice<Sharding>("--shard", word, 4);
-                });
+                [&job](const std::string& word) { job.sharding = parse_sharding(word); });
   arguments.number("--tensor-parallel", "K", job.tensor_parallel,
                    "Split each layer of a transformer over this many cards");
   arguments.text("--catalogue", "FILE", job.catalogue, "More cards, or other figures and prices");

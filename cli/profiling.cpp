@@ -23,7 +23,7 @@ Profiling::Profiling(Arguments& arguments, Execution& execution) {
 
 void Profiling::finish(const Placement& placement) const {
   constexpr int kListed = 15;
-  if (file_.empty()) return;
+  if (file_.empty() || is_silent()) return;
   profile_.save(file_);
   const std::vector<KernelTime> kernels = profile_.kernels(placement);
   double total = 0;

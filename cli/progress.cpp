@@ -4,6 +4,7 @@
 
 #include "console.h"
 #include "quantities.h"
+#include "ranks.h"
 #include "running.h"
 
 namespace impel::cli {
@@ -71,6 +72,10 @@ void ProgressDisplay::start(const TrainPlan& plan) {
                          plan.batch_size, job_.optimizer, setup_.schedule, setup_.learning_rate));
   note_placement(placement_of(plan),
                  fmt::format("; {} of memory planned", format_size(plan.planned_bytes)));
+  if (const std::string ranks = describe_ranks(plan.ranks, plan.tensor_parallel, plan.sharding);
+      !ranks.empty()) {
+    print_note(fmt::format("ranks   {}; the device and the memory are each one's", ranks));
+  }
   note_fitting(plan, job_.options);
   const std::string resumed = plan.steps_done > 0
                                   ? fmt::format(", resumed at step {}", plan.steps_done)

@@ -35,6 +35,8 @@ void catch_stop_signals() {
   action.sa_flags = SA_RESTART;
   sigaction(SIGINT, &action, nullptr);
   sigaction(SIGTERM, &action, nullptr);
+  // The one that launchers and schedulers pass on without killing.
+  sigaction(SIGUSR1, &action, nullptr);
   // Ctrl-C also ends a `tee` that reads the progress, which must not prevent the save.
   std::signal(SIGPIPE, SIG_IGN);
 }

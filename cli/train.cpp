@@ -1,11 +1,14 @@
 #include <fmt/core.h>
 
+#include <csignal>
+
 #include "commands.h"
 #include "download.h"
 #include "json.h"
 #include "profiling.h"
 #include "progress.h"
 #include "quantities.h"
+#include "ranks.h"
 #include "running.h"
 #include "signals.h"
 
@@ -23,6 +26,7 @@ constexpr const char* kExamples = R"(Examples:
   impel train HuggingFaceTB/SmolLM2-135M-Instruct --data chats.jsonl --lora 8
   impel train gpt-tiny --data shakespeare.txt --steps 2000
   impel train transformer --data multi30k/ --text en --target de
+  impel train gpt2 --data corpus.txt --gpus 8 --shard weights
 
 Defaults follow a recipe for each kind of model, and the run prints those that it takes.
 Ctrl-C saves and exits. The same command with --resume then goes on exactly.)";
@@ -92,11 +96,13 @@ void add_updates(Arguments& arguments, TrainJob& job) {
   arguments.heading("Training");
   arguments.number("--epochs", "N", run.epochs, "End after this many passes over the data");
   arguments.number("--steps", "N", run.steps, "End after this many updates");
-  arguments.number("--batch-size", "N", run.batch_size, "The samples in each update");
+  arguments.number("--batch-size", "N", run.batch_size,
+                   "The samples in each update, over all ranks");
   arguments.number("--micro-batch-size", "N", run.micro_batch_size,
                    "Run at most this many samples at once, to save memory");
   add_memory(arguments, run.memory);
-  arguments.text("--optimizer", "NAME", job.optimizer, "adamw (default), or sgd with momentum 0.9");
+  arguments.text("--optimizer", "NAME", job.optimizer,
+                 "adamw (default), sgd, or for large batches lamb or lars");
   arguments.number("--lr", "RATE", job.learning_rate, "The peak learning rate");
   arguments.text("--schedule", "NAME", job.schedule, "one-cycle, cosine, linear or constant");
   arguments.number("--warmup", "STEPS", job.warmup, "Steps of rising rate");
@@ -157,6 +163,9 @@ void print(const TrainJob& job, const TrainReport& report, bool json) {
                 {"peak_bytes", result.peak_bytes},
                 {"micro_batch_size", result.plan.micro_batch_size},
                 {"recompute", impel::name_of(result.plan.recompute)},
+                {"ranks", result.plan.ranks},
+                {"tensor_parallel", result.plan.tensor_parallel},
+                {"sharding", impel::name_of(result.plan.sharding)},
                 {"joules", result.energy.joules},
                 {"energy_source", result.energy.source}};
     object.update(json_of(placement));
@@ -181,6 +190,7 @@ int run(Arguments& arguments) {
   add_updates(arguments, job);
   add_model(arguments, job, lora);
   add_saving(arguments, job.options);
+  Ranks ranks(arguments, job.options.parallel, true);
   Profiling profiling(arguments, job.options.execution);
   add_common_options(arguments, job.options.execution, json);
   if (!arguments.parse()) return 0;
@@ -189,6 +199,7 @@ int run(Arguments& arguments) {
   for (const char* option : {"--lora-alpha", "--lora-dropout", "--lora-targets"}) {
     if (arguments.given(option) && !job.lora) throw Error(fmt::format("{} needs --lora", option));
   }
+  if (const auto status = ranks.launch(job.options.execution)) return *status;
 
   catch_stop_signals();
   job.hub.cancelled = job.options.cancelled = [] { return stop_signal() != 0; };
@@ -197,11 +208,12 @@ int run(Arguments& arguments) {
   display.finish(report.result);
   print(job, report, json);
   profiling.finish(placement_of(report.result.plan));
-  return report.result.ending == Ending::Cancelled ? status_for(stop_signal()) : 0;
+  if (report.result.ending != Ending::Cancelled) return 0;
+  return status_for(stop_signal() != 0 ? stop_signal() : SIGTERM);  // Another rank may have had it.
 }
 
 }  // namespace
 
-const Command kTrain{"train", "Train or fine-tune a model", kExamples, run};
+const Command kTrain{"train", "Train or fine-tune a model", kExamples, run, true};
 
 }  // namespace impel::cli

@@ -9,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#include "impel/distributed.h"
 #include "impel/safetensors.h"
 
 namespace impel {
@@ -45,27 +46,31 @@ inline constexpr std::string_view kAdapterPrefix = "base_model.model.";
 /// Only what impel.json holds: the labels and the preprocessing. Throws as `load_model` does.
 [[nodiscard]] SavedModel load_description(const std::filesystem::path& folder);
 
-/// Reads the last state committed by `CheckpointWriter::save_state`, or nothing if none was.
+/// Reads the last state committed by `CheckpointWriter::save_state`, or nothing if none was. It
+/// has all the ranks' tensors, and rank 0's metadata.
 /// Throws `Error` if even one bit of it has changed, or if it comes from a newer Impel.
 [[nodiscard]] std::optional<TensorFile> load_resume_state(const std::filesystem::path& folder);
 
 /// The right to write a checkpoint folder, which lasts until this object or its process ends.
 ///
 /// A save that fails, with `RunError` on a full disk, or is killed leaves the last one whole.
+/// With several ranks, all of them make every call, and must see the same folder.
 class CheckpointWriter {
  public:
   /// Creates `folder` if need be and sweeps away what killed saves left in it.
   /// Throws `Error` if it cannot be written or another writer has it.
-  explicit CheckpointWriter(const std::filesystem::path& folder);
+  explicit CheckpointWriter(const std::filesystem::path& folder, const ProcessGroup& group = {});
   ~CheckpointWriter();
   CheckpointWriter(const CheckpointWriter&) = delete;
   CheckpointWriter& operator=(const CheckpointWriter&) = delete;
 
   /// Replacing a model with one of another config, labels or preprocessing takes several renames.
-  /// Between them the folder has no weights, rather than the wrong ones.
+  /// Between them the folder has no weights, rather than the wrong ones. Rank 0 writes it, and
+  /// weights that are divided are gathered one at a time.
   void save_model(const SavedModel& model);
 
-  /// Commits `state` as the next generation, and then removes the one before.
+  /// Commits `state` as the next generation, and then removes the one before. Each rank gives a
+  /// part of its own, and none counts until all are on the disk.
   void save_state(const TensorFile& state);
 
   /// Removes the resume state and keeps the model.

@@ -93,7 +93,7 @@ struct TrainJob {
   std::optional<nn::LoraOptions> lora;
   bool merge = false;  ///< Whether to end with a whole model rather than with an adapter.
 
-  std::string optimizer = "adamw";      ///< Or "sgd", which has momentum 0.9.
+  std::string optimizer = "adamw";      ///< Or "lamb", or with momentum 0.9 "sgd" or "lars".
   std::optional<double> learning_rate;  ///< The peak.
   std::optional<double> weight_decay;
   std::string schedule;           ///< "one-cycle", "cosine", "linear" or "constant".
@@ -209,7 +209,7 @@ struct TextModel {
   /// For `generate`, with the prefix that it was trained with.
   [[nodiscard]] Prompt prompt_for(std::string_view words) const;
   /// Writes all three, replacing any model that is there.
-  void save(const std::filesystem::path& folder) const;
+  void save(const std::filesystem::path& folder, const ProcessGroup& group = {}) const;
 };
 
 /// As `LanguageModel::load`. For a built-in name, the error suggests a model that has been trained.
@@ -259,6 +259,7 @@ struct BenchJob {
   std::optional<int64_t> steps;       ///< How many to time. By default, a second's worth.
   uint64_t seed = 0;
   Execution execution;
+  Parallelism parallel;  ///< For training. The batch is over all the ranks, and must divide.
   HubOptions hub;
   /// What `first_step_ms` is counted from.
   std::chrono::steady_clock::time_point launched = std::chrono::steady_clock::now();

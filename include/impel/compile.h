@@ -9,7 +9,7 @@
 namespace impel {
 
 struct LaunchCost {
-  enum class Kind : uint8_t { Other, Matmul, Convolution, Attention };
+  enum class Kind : uint8_t { Other, Matmul, Convolution, Attention, Collective, Wait };
   enum class Phase : uint8_t { Forward, Backward, Update };
 
   int64_t flops = 0;
@@ -19,7 +19,7 @@ struct LaunchCost {
   std::string_view op;  ///< Such as "matmul" or "gather". A fused one is "map", "reduce" or "row".
 
   /// A product as `count` matrix products of [rows, depth] by [depth, columns]. Attention's are its
-  /// scores. Any other launch has its elements as `rows`.
+  /// scores. A collective has its ranks as `count`. Any other launch has its elements as `rows`.
   int64_t count = 1;
   int64_t rows = 0;
   int64_t depth = 0;
@@ -73,6 +73,7 @@ struct CompileOptions {
   Recompute recompute = Recompute::None;
   std::optional<AbsentGpu> absent_gpu;  ///< It stands in for `device`.
   /// Given, after each call, the seconds that each launch took. A GPU is then waited for.
+  /// A collective's launch only starts it, so how long each was under way follows at the end.
   std::function<void(const ProgramInfo& program, std::span<const double> seconds)> on_run;
 };
 

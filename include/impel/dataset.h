@@ -17,6 +17,9 @@ struct Reading {
   /// from this and each sample's number alone, so that a resumed run sees the same.
   std::optional<uint64_t> variation;
   int threads = 1;  ///< The most to work on. The batch must not depend on it.
+  /// If the samples to read are one rank's share: the whole batch, and where in it they start.
+  std::span<const int64_t> batch = {};
+  int64_t first = 0;
 };
 
 /// Numbered samples that all have the same fields, such as an image and its label.
@@ -43,7 +46,8 @@ class Dataset {
   [[nodiscard]] virtual std::vector<int64_t> lengths() const { return {}; }
 
   /// Writes field `f` of each of `samples`, one after another, to `buffers[f]`, which is aligned
-  /// and of exactly the size that `padded_fields` gives. The caller has checked that they exist.
+  /// and of exactly the size that `padded_fields` gives. A rank's share is padded as its whole
+  /// batch is, so take a row's length from the buffer. The caller has checked that they exist.
   virtual void read(std::span<const int64_t> samples,
                     std::span<const std::span<std::byte>> buffers) const = 0;
 

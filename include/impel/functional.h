@@ -125,6 +125,10 @@ struct AttentionOptions {
   Tensor lengths;  ///< Integers [batch]: how many of the keys are not padding.
   std::optional<double> scale;  ///< By default, 1 / sqrt(depth).
   double dropout = 0;           ///< Of the attention weights.
+  /// If the layer has more heads than these, on other ranks: how many come before and after.
+  /// Dropout then draws as it would for the whole layer.
+  int64_t heads_before = 0;
+  int64_t heads_after = 0;
 };
 
 /// softmax(scale * q k' + bias) v, for `q` [batch, heads, queries, depth], `k` [batch, key_heads,

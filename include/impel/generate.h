@@ -1,6 +1,7 @@
 // Writing text with a language model. Link `impel::language`.
 #pragma once
 #include "impel/chat.h"
+#include "impel/distributed.h"
 #include "impel/language_model.h"
 #include "impel/task.h"
 
@@ -30,6 +31,9 @@ struct GenerateOptions {
   uint64_t seed = 0;
   std::optional<int64_t> batch_size;  ///< How many prompts are run at once.
   Execution execution;
+  /// Ranks divide the layers as `tensor_parallel` says, and otherwise the prompts. All get all the
+  /// results, but `on_text` only for their own prompts. The model stays divided.
+  Parallelism parallel;
 
   /// Given a prompt's index and more of its text, in whole characters. Beams give it all at the
   /// end.

@@ -8,6 +8,7 @@
 #include "impel/confusion.h"
 #include "impel/dataset.h"
 #include "impel/device.h"
+#include "impel/distributed.h"
 #include "impel/evaluate.h"
 #include "impel/functional.h"
 #include "impel/gradient.h"

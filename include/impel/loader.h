@@ -18,6 +18,10 @@ struct LoaderOptions {
   std::optional<Device> device;
   bool augment = shuffle;  ///< Whether data that can augment its samples does so.
   int threads = 0;         ///< For data that is slow to decode. 0 is every core that may be used.
+  /// Each batch is divided into this many `shares`, the first ones larger by a sample if need be,
+  /// and only one is read. One that would be empty is given the batch's first sample instead.
+  int share = 0;
+  int shares = 1;
 };
 
 /// Reads a data set in batches, on a thread of its own that stays a few megabytes ahead.

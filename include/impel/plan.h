@@ -5,16 +5,12 @@
 
 namespace impel {
 
-/// What each card of a data-parallel job holds only its share of. Each includes those before it.
-enum class Sharding : uint8_t { None, Optimizer, Gradients, Weights };
-
 /// What a part of a step's time waits for.
 enum class Limit : uint8_t { Compute, Bandwidth, Launches, Input, Communication };
 
 enum class Ranking : uint8_t { Time, Cost, Energy };
 
 // In lower case, as the command line has them.
-[[nodiscard]] std::string_view name_of(Sharding sharding);
 [[nodiscard]] std::string_view name_of(Limit limit);
 [[nodiscard]] std::string_view name_of(Ranking ranking);
 

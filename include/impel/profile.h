@@ -23,7 +23,8 @@ class Profile {
  public:
   void record(const ProgramInfo& program, std::span<const double> seconds);
 
-  /// Writes the first 200,000 launches as a trace that Perfetto and Chrome open.
+  /// Writes the first 200,000 launches as a trace that Perfetto and Chrome open. Collectives
+  /// have a track of their own.
   void save(const std::filesystem::path& file) const;
 
   /// The costliest first. Each program's first run is left out, unless none had a second.

@@ -5,6 +5,7 @@
 
 #include "impel/checkpoint.h"
 #include "impel/device.h"
+#include "impel/distributed.h"
 #include "impel/evaluate.h"
 #include "impel/nn/optimizers.h"
 
@@ -26,6 +27,9 @@ struct TrainPlan {
   int64_t micro_batch_size = 0;  ///< 0 if batches are not split.
   Recompute recompute = Recompute::None;
   bool splits_statistics = false;  ///< Whether batch norm sees only a micro-batch at a time.
+  int ranks = 1;  ///< With several, the bytes are those of the rank that takes the most.
+  int tensor_parallel = 1;
+  Sharding sharding = Sharding::None;
 };
 
 struct Progress {
@@ -62,12 +66,13 @@ struct TrainOptions {
   /// The run ends at whichever of these comes first. With neither, it takes one epoch.
   std::optional<int64_t> epochs;
   std::optional<int64_t> steps;
-  std::optional<int64_t> batch_size;  ///< By default `kDefaultBatchSize`.
-  /// If not 0, the most samples run at once. The update is still that of the whole batch, unless
-  /// the model has batch norm.
+  std::optional<int64_t> batch_size;  ///< Over all the ranks. By default `kDefaultBatchSize`.
+  /// If not 0, the most samples that a rank runs at once. The update is still that of the whole
+  /// batch, unless the model has batch norm.
   int64_t micro_batch_size = 0;
   /// The most bytes to take on the device; by default, what is free. To keep within it, the run
-  /// takes the fastest mix of recomputation and, unless their size is given, micro-batches.
+  /// takes the least sharding that will do, and failing that the fastest mix of recomputation and,
+  /// unless their size is given, micro-batches.
   std::optional<int64_t> memory;
   /// Of shuffling and dropout. The initial weights come from `manual_seed`.
   uint64_t seed = 0;
@@ -84,6 +89,9 @@ struct TrainOptions {
 
   CheckpointOptions checkpoint;
   Execution execution;
+  /// To train on all the ranks that mpirun or srun started: `{ProcessGroup::world()}`. Each calls
+  /// `train` with the same data and options, and gets the same callbacks and result.
+  Parallelism parallel;
 
   // These are called on the thread that trains.
   std::function<void(const TrainPlan&)> on_start;
@@ -125,6 +133,7 @@ struct TrainResult {
 ///
 /// A run that is resumed, from whatever step, ends with the same bits as one that was never broken,
 /// unless it is moved to another device or precision. On a GPU that takes `deterministic`.
+/// Weights that the run divides among ranks stay so, and reading one then involves them all.
 /// Throws `Error`, having written nothing, for a folder that is in use or not empty, and for
 /// resuming with other data or settings. Throws `RunError` if it cannot be made to fit, if a save
 /// fails, or if the loss or a weight is not finite, or under fp16 a gradient at any loss scale; the

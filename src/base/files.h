@@ -53,6 +53,7 @@ class AtomicFile {
   AtomicFile& operator=(const AtomicFile&) = delete;
 
   [[nodiscard]] const Path& path() const { return path_; }
+  [[nodiscard]] const Path& temporary_path() const { return temporary_; }
 
   void write(std::span<const std::byte> bytes);
   void write(std::string_view text) { write(std::as_bytes(std::span(text))); }

@@ -12,6 +12,13 @@ bool may_overwrite(const Value& output, const Value& stored) {
       size_of(output.dtype()) != size_of(stored.dtype())) {
     return false;
   }
+  if (output->op == Op::Collective) {
+    for (int i = 0; i < std::ssize(output->inputs); ++i) {
+      const Value& input = output->inputs[i];
+      if (base_of(input) == stored && (i != output.index || !is_whole(input))) return false;
+    }
+    return true;
+  }
   for (size_t i = 0; i < output->inputs.size(); ++i) {
     const Value& input = output->inputs[i];
     if (base_of(input) != stored) continue;

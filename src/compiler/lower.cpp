@@ -1,6 +1,7 @@
 #include "compiler/lower.h"
 
 #include <algorithm>
+#include <deque>
 
 #include "compiler/aliasing.h"
 #include "ir/op_record.h"
@@ -36,6 +37,7 @@ class Lowering {
     for (const Update& update : graph_.updates) {
       if (!update.in_place) add(commit(update));
     }
+    while (!under_way_.empty()) wait();
     return std::move(plan_);
   }
 
@@ -60,11 +62,18 @@ class Lowering {
     return plan_.first_temporary() + static_cast<int>(plan_.temporaries.size()) - 1;
   }
 
+  [[nodiscard]] bool is_being_sent(const Value& base) const {
+    return std::ranges::any_of(under_way_, [&](const Launch& collective) {
+      return touches(collective.inputs, {operand(base)});
+    });
+  }
+
   int buffer_for(const Value& output) {
     for (const Value& input : output->inputs) {
       const Value& base = base_of(input);
       const auto reader = last_reader_.find(base);
       if (reader == last_reader_.end() || reader->second != output.node.get()) continue;
+      if (is_being_sent(base)) continue;
       if (is_computed(base->op) && buffers_.at(base) >= plan_.first_temporary() &&
           may_overwrite(output, base)) {
         last_reader_.erase(reader);
@@ -75,6 +84,7 @@ class Lowering {
   }
 
   Launch describe(const NodePtr& node) {
+    make_way_to_read(node->inputs);
     Launch launch{
         .op = node->op, .attrs = node->attrs, .phase = node->phase, .cost = cost_of(*node)};
     for (const Value& input : node->inputs) launch.inputs.push_back(operand(input));
@@ -100,15 +110,53 @@ class Lowering {
             .cost = {.bytes = 2 * update.value.type().bytes()}};
   }
 
+  static bool touches(const std::vector<Operand>& some, const std::vector<Operand>& others) {
+    return std::ranges::find_first_of(some, others, {}, &Operand::buffer, &Operand::buffer) !=
+           some.end();
+  }
+
+  void wait() {
+    Launch launch = std::move(under_way_.front());
+    under_way_.pop_front();
+    launch.inputs.insert(launch.inputs.end(), launch.outputs.begin(), launch.outputs.end());
+    append({.op = Op::Wait,
+            .attrs = std::move(launch.attrs),
+            .inputs = std::move(launch.inputs),
+            .phase = plan_.launches.back().phase});
+  }
+
+  // Before a launch's own buffers begin to live, so that they can take the place of what was sent.
+  void make_way_to_read(const Values& values) {
+    if (under_way_.empty()) return;
+    std::vector<Operand> reads;
+    for (const Value& value : values) reads.push_back(operand(value));
+    make_way({.inputs = std::move(reads)});
+  }
+
+  void make_way(const Launch& launch) {
+    const auto is_in_the_way = [&](const Launch& other) {
+      return touches(other.outputs, launch.inputs) || touches(other.outputs, launch.outputs) ||
+             touches(other.inputs, launch.outputs);
+    };
+    while (std::ranges::any_of(under_way_, is_in_the_way)) wait();
+  }
+
   void add(Launch launch) {
     const auto is_empty = [](const Operand& x) { return x.shape().elements() == 0; };
     if (std::ranges::all_of(launch.outputs, is_empty)) return;
+    make_way(launch);
+    if (launch.op == Op::Collective) under_way_.push_back(launch);
     if (const int64_t bytes = workspace_size_(launch); bytes > 0) {
       launch.workspace = new_temporary(bytes);
     }
-    for (const Operand& input : launch.inputs) {
-      const int temporary = input.buffer - plan_.first_temporary();
-      if (temporary >= 0) {
+    append(std::move(launch));
+  }
+
+  void append(Launch launch) {
+    for (const std::vector<Operand>* operands : {&launch.inputs, &launch.outputs}) {
+      for (const Operand& each : *operands) {
+        const int temporary = each.buffer - plan_.first_temporary();
+        if (temporary < 0) continue;
         plan_.temporaries[temporary].last = static_cast<int>(plan_.launches.size());
       }
     }
@@ -120,6 +168,7 @@ class Lowering {
   Plan plan_;
   std::unordered_map<Value, int> buffers_;
   std::unordered_map<Value, const Node*> last_reader_;
+  std::deque<Launch> under_way_;  // The collectives that have not been waited for.
 };
 
 }  // namespace

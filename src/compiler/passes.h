@@ -12,6 +12,9 @@ using ir::Target;
 /// Replaces the composites that the target lacks, and the markers that only gradients needed.
 [[nodiscard]] Graph decompose(const Graph& graph, const Target& target);
 
+/// Moves the collectives that are made on demand next to their uses, and gives all their turns.
+[[nodiscard]] Graph order_collectives(const Graph& graph);
+
 /// Casts around the ops that the target has only for f32 and i64. Under mixed precision it
 /// comes after `set_precision` instead.
 [[nodiscard]] Graph widen(const Graph& graph, const Target& target);

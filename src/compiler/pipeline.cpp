@@ -1,5 +1,6 @@
 #include "compiler/pipeline.h"
 
+#include <algorithm>
 #include <optional>
 
 #include "base/fail.h"
@@ -34,6 +35,9 @@ Plan build_plan(Graph graph, const Target& target, WorkspaceSize workspace_size,
 
   run("trace", std::identity{});
   run("decompose", decompose, target);
+  if (std::ranges::count(graph.nodes, ir::Op::Collective, &ir::Node::op) > 0) {
+    run("order_collectives", order_collectives);
+  }
   if (!target.literal) {
     if (!half) run("widen", widen, target);
     run("remove_empty", remove_empty);

@@ -23,7 +23,11 @@ struct Operand {
 };
 
 /// A fused launch may have one buffer as both input and output, if each element is read only at
-/// the point of the domain that writes it.
+/// the point of the domain that writes it. So may an all-reduce or a broadcast.
+///
+/// A `Collective` is under way until its `Wait`, which has its attributes, and all its operands as
+/// inputs. Nothing in between reads its outputs or writes any of them. Waits come in the same
+/// order.
 struct Launch {
   ir::Op op;
   ir::Attrs attrs;

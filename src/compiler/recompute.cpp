@@ -6,6 +6,7 @@
 #include <unordered_set>
 
 #include "compiler/passes.h"
+#include "compiler/views.h"
 #include "ir/build.h"
 #include "ir/layout.h"
 #include "ir/op_record.h"
@@ -49,7 +50,7 @@ class Dropper {
         if (is_forward) read->last_read = launches_;
         read->is_saved = read->is_saved || !is_forward;
       }
-      if (is_forward) add(node, !final.contains(node.get()) && node->op != Op::Host, largest_input);
+      if (is_forward) add(node, may_repeat(*node) && !final.contains(node.get()), largest_input);
     }
   }
 
@@ -77,6 +78,18 @@ class Dropper {
   }
 
  private:
+  // What reads a gathered weight is not repeated either, or the weight would be kept until then.
+  [[nodiscard]] bool may_repeat(const Node& node) {
+    if (node.op == Op::Collective) {
+      if (node.get<CollectiveAttrs>().timing == Timing::OnDemand) gathered_.insert(&node);
+      return false;
+    }
+    const auto is_gathered = [&](const Value& x) { return gathered_.contains(maker_of(x)); };
+    if (std::ranges::none_of(node.inputs, is_gathered)) return node.op != Op::Host;
+    if (std::ranges::all_of(node.inputs, is_gathered)) gathered_.insert(&node);
+    return false;
+  }
+
   void add(const NodePtr& node, bool repeatable, int64_t largest_input) {
     int64_t bytes = 0;
     for (const TensorType& type : node->types) bytes += type.bytes();
@@ -141,6 +154,7 @@ class Dropper {
 
   std::vector<Activation> activations_;
   std::unordered_map<Value, size_t> places_;
+  std::unordered_set<const Node*> gathered_;
   size_t launches_ = 0;
 };
 

@@ -23,7 +23,8 @@ Number value_from_nothing(const Node& node, size_t index) {
 Graph remove_empty(const Graph& graph) {
   return rewrite(graph, [](const Node& node, const Values& inputs) -> Values {
     if (!std::ranges::all_of(node.types, is_empty)) {
-      if (node.op == Op::Host || std::ranges::none_of(inputs, is_empty, &Value::type)) return {};
+      if (node.op == Op::Host || node.op == Op::Collective) return {};
+      if (std::ranges::none_of(inputs, is_empty, &Value::type)) return {};
       if (node.op == Op::Concat) {
         Values parts = inputs;
         std::erase_if(parts, [](const Value& part) { return is_empty(part.type()); });

@@ -3,7 +3,10 @@
 //
 // Where launches that are neighbours can be joined, updates wait for one another instead, and the
 // casts of weights go with the first of them. Both are in buckets, to bound what is alive at once.
+//
+// Collectives go strictly in turn, so that ranks with unlike batches still agree on their order.
 #include <algorithm>
+#include <deque>
 #include <ranges>
 #include <set>
 #include <unordered_set>
@@ -34,12 +37,22 @@ struct Task {
   int inputs_pending = 0;
   std::vector<int> writes;  // The updates that it makes in place.
   bool taken = false;
+  bool urgent = false;  // Whether it is a collective that starts early, or prepares one.
+  int next_in_turn = -1;
 };
 
 struct Readers {
   std::vector<int> tasks;
   int pending = 0;
 };
+
+Timing timing_of(const Node& node) {
+  return node.op == Op::Collective ? node.get<CollectiveAttrs>().timing : Timing::InTurn;
+}
+
+bool starts_early(const Node& node) {
+  return timing_of(node) == Timing::Early || timing_of(node) == Timing::Streamed;
+}
 
 bool is_map_kernel(const Node& node) {
   if (node.op != Op::Fused) return false;
@@ -66,6 +79,7 @@ class Scheduler {
       task_of[node.get()] = static_cast<int>(tasks_.size());
       add_task(node, task_of);
     }
+    line_up_collectives();
     for (const Value& output : graph.outputs()) outputs_.insert(base_of(output));
     for (int u = 0; u < std::ssize(graph.updates); ++u) {
       Update& update = graph.updates[u];
@@ -93,8 +107,25 @@ class Scheduler {
   }
 
  private:
+  void line_up_collectives() {
+    std::vector<int> line;
+    for (int t = static_cast<int>(tasks_.size()) - 1; t >= 0; --t) {
+      Task& task = tasks_[t];
+      const bool leads_to_one =
+          std::ranges::any_of(task.followers, [&](int other) { return tasks_[other].urgent; });
+      task.urgent = starts_early(*task.node) || (task.node->phase == Phase::Update && leads_to_one);
+      if (task.node->op == Op::Collective) line.push_back(t);
+    }
+    std::ranges::sort(line, {}, [&](int t) { return tasks_[t].node->get<CollectiveAttrs>().turn; });
+    for (size_t i = 1; i < line.size(); ++i) {
+      tasks_[line[i - 1]].next_in_turn = line[i];
+      ++tasks_[line[i]].inputs_pending;
+    }
+  }
+
   // The tasks to run next, one after another.
   std::vector<int> choose() {
+    while (ready_.empty() && !unread_.empty()) let_readers_go();
     if (ready_.empty() && held_.empty()) give_up_in_place(*blocked_.begin());
     if (ready_.empty() || held_bytes_ >= kBucketBytes) {
       std::vector<int> bucket(held_.begin(), held_.end());
@@ -172,7 +203,9 @@ class Scheduler {
     if (joins_ && is_plain_update(task)) return hold(t);
     ready_.insert(t);
     const bool updates = task.node->phase == Phase::Update;
-    if (growth(task) <= (updates ? kNegligibleInUpdate : kNegligibleBytes)) free_.insert(t);
+    if (task.urgent || growth(task) <= (updates ? kNegligibleInUpdate : kNegligibleBytes)) {
+      free_.insert(t);
+    }
   }
 
   // Breaks a cycle, such as a swap of two variables: the new value waits in the arena instead.
@@ -198,7 +231,20 @@ class Scheduler {
         reconsider(writer->second);
       }
     }
-    for (const int follower : task.followers) {
+    if (task.next_in_turn >= 0) pass_to({task.next_in_turn});
+    const Timing timing = timing_of(*task.node);
+    if (timing == Timing::InTurn || timing == Timing::OnDemand) return pass_to(task.followers);
+    while (timing == Timing::Streamed && !unread_.empty()) let_readers_go();
+    unread_.push_back(t);
+  }
+
+  void let_readers_go() {
+    pass_to(tasks_[unread_.front()].followers);
+    unread_.pop_front();
+  }
+
+  void pass_to(const std::vector<int>& followers) {
+    for (const int follower : followers) {
       --tasks_[follower].inputs_pending;
       reconsider(follower);
     }
@@ -218,6 +264,7 @@ class Scheduler {
   // Updates that could run, and what they keep alive.
   std::set<int> held_;
   int64_t held_bytes_ = 0;
+  std::deque<int> unread_;  // Collectives whose readers are kept back, to leave them time.
 };
 
 // The launches, each after the views and leaves that it is the first to need.

@@ -23,7 +23,7 @@ Batch::Batch(std::vector<TensorType> fields, int64_t capacity)
 
 void Batch::read(const Dataset& data, std::span<const int64_t> samples, const Reading& reading) {
   samples_ = std::ssize(samples);
-  fields_ = data.padded_fields(samples);
+  fields_ = data.padded_fields(reading.batch.empty() ? samples : reading.batch);
   if (fields_.size() != storage_.size()) {
     fail("the data set has {} fields, but pads {}", storage_.size(), fields_.size());
   }

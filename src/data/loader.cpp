@@ -12,6 +12,7 @@
 #include "base/fail.h"
 #include "base/machine.h"
 #include "data/batch.h"
+#include "data/share.h"
 #include "data/shuffle.h"
 #include "impel/compile.h"
 
@@ -97,9 +98,10 @@ class Loader::Prefetcher {
         options_(options),
         size_(data_->size()),
         batch_size_(std::min(options.batch_size, std::max<int64_t>(size_, 1))),
-        batch_bytes_(batch_size_ * sample_bytes(*data_)),
+        share_size_(Share(batch_size_, 0, options.shares).count),
+        batch_bytes_(share_size_ * sample_bytes(*data_)),
         depth_(std::clamp(kPrefetchBytes / batch_bytes_, kMinDepth, kMaxDepth)),
-        pool_(std::make_shared<BatchPool>(data_->fields(), batch_size_, depth_ + 2)) {}
+        pool_(std::make_shared<BatchPool>(data_->fields(), share_size_, depth_ + 2)) {}
   ~Prefetcher() { stop(); }
   Prefetcher(const Prefetcher&) = delete;
   Prefetcher& operator=(const Prefetcher&) = delete;
@@ -179,6 +181,14 @@ class Loader::Prefetcher {
     return reading;
   }
 
+  void read_share(std::span<const int64_t> samples, Reading reading, Batch& batch) const {
+    if (options_.shares == 1) return batch.read(*data_, samples, reading);
+    const Share share(std::ssize(samples), options_.share, options_.shares);
+    reading.batch = samples;
+    reading.first = share.count > 0 ? share.first : 0;
+    batch.read(*data_, samples.subspan(reading.first, std::max<int64_t>(share.count, 1)), reading);
+  }
+
   void run(int64_t epoch, int64_t first_batch) {
     try {
       const Reading reading = reading_of(epoch);
@@ -186,8 +196,8 @@ class Loader::Prefetcher {
       for (int64_t at = first_batch * batch_size_; at < size_ && wait_for_room();
            at += batch_size_) {
         const std::shared_ptr<Batch> batch = pool_->take();
-        batch->read(*data_, std::span(order).subspan(at, std::min(batch_size_, size_ - at)),
-                    reading);
+        read_share(std::span(order).subspan(at, std::min(batch_size_, size_ - at)), reading,
+                   *batch);
         Tensors tensors = Batch::to_tensors(batch);
         if (options_.device) send(tensors, *options_.device);
         publish([&] { ready_.push_back(std::move(tensors)); }, has_batch_);
@@ -201,6 +211,7 @@ class Loader::Prefetcher {
   const LoaderOptions options_;
   const int64_t size_;
   const int64_t batch_size_;
+  const int64_t share_size_;
   const int64_t batch_bytes_;
   const int64_t depth_;
   const std::shared_ptr<BatchPool> pool_;
@@ -219,6 +230,9 @@ class Loader::Prefetcher {
 Loader::Loader(DatasetPtr data, const LoaderOptions& options) {
   if (!data) fail("Loader: there is no data set");
   if (options.batch_size < 1) fail("the batch size must be at least 1, not {}", options.batch_size);
+  if (options.share < 0 || options.share >= options.shares) {
+    fail("Loader: there is no share {} among {}", options.share, options.shares);
+  }
   prefetcher_ = std::make_unique<Prefetcher>(std::move(data), options);
 }
 

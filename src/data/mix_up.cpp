@@ -57,6 +57,7 @@ class Mixed final : public Dataset {
 
   void load(std::span<const int64_t> samples, std::span<const std::span<std::byte>> buffers,
             const Reading& reading) const override {
+    if (reading.variation && !reading.batch.empty()) return load_share(samples, buffers, reading);
     const int64_t count = std::ssize(samples);
     std::vector<int64_t> labels(count);
     plain_->load(samples, {{buffers[0], std::as_writable_bytes(std::span(labels))}}, reading);
@@ -75,6 +76,25 @@ class Mixed final : public Dataset {
   }
 
  private:
+  // A sample's partner may be in another rank's share. Both are read, in the order that they have
+  // in the whole batch, and so are paired and blended as they are there.
+  void load_share(std::span<const int64_t> samples, std::span<const std::span<std::byte>> buffers,
+                  const Reading& reading) const {
+    std::vector<int64_t> pairs;
+    std::vector<int64_t> own_rows;
+    const auto is_own = [&](int64_t i) {
+      return i >= reading.first && i < reading.first + std::ssize(samples);
+    };
+    for (int64_t i = 0, last = std::ssize(reading.batch) - 1; i <= last; ++i) {
+      if (is_own(i)) own_rows.push_back(std::ssize(pairs));
+      if (is_own(i) || is_own(last - i)) pairs.push_back(reading.batch[i]);
+    }
+    Batch mixed(fields(), std::ssize(pairs));
+    mixed.read(*this, pairs, {reading.variation, reading.threads});
+    for (const int f : {0, 1})
+      gather_rows(mixed.bytes(f), fields()[f].bytes(), own_rows, buffers[f]);
+  }
+
   DatasetPtr plain_;
   TensorType input_;
   int64_t classes_;

@@ -39,7 +39,10 @@ class Subset final : public Dataset {
 
   void load(std::span<const int64_t> samples, std::span<const std::span<std::byte>> buffers,
             const Reading& reading) const override {
-    whole_->load(pick(samples_, samples), buffers, reading);
+    const std::vector<int64_t> batch = pick(samples_, reading.batch);
+    Reading outer = reading;
+    outer.batch = batch;
+    whole_->load(pick(samples_, samples), buffers, outer);
   }
 
   [[nodiscard]] uint64_t fingerprint() const override {

@@ -1,19 +1,18 @@
 #include "impel/checkpoint.h"
 
 #include <algorithm>
-#include <charconv>
 #include <functional>
 #include <list>
+#include <tuple>
 
 #include "base/fail.h"
-#include "formats/checksum.h"
-#include "formats/json.h"
+#include "formats/checkpoint_json.h"
+#include "formats/resume.h"
 #include "formats/safetensors_io.h"
+#include "tensor/access.h"
 
 namespace impel {
 namespace {
-
-constexpr int kFormatVersion = 1;
 
 constexpr std::string_view kDescriptionName = "impel.json";
 
@@ -23,34 +22,6 @@ Path config_path(const Path& folder, bool is_adapter) {
 Path weights_path(const Path& folder, bool is_adapter) {
   return folder / (is_adapter ? "adapter_model.safetensors" : "model.safetensors");
 }
-
-Path resume_folder(const Path& folder) { return folder / "resume"; }
-Path manifest_path(const Path& folder) { return resume_folder(folder) / "manifest.json"; }
-
-Json read_json(const Path& path) {
-  return parse_json_object(MappedFile(path).text(), path.string());
-}
-
-std::string to_text(const Json& json, const Path& path) {
-  return write_json(json, path.string(), 2) + "\n";
-}
-
-int64_t count_in(const Json& json, std::string_view key, const Path& path) {
-  return to_count(member(json, key, Json::value_t::number_unsigned, path.string()), path.string());
-}
-
-Json read_versioned_json(const Path& path) {
-  Json json = read_json(path);
-  const int64_t version = count_in(json, "format_version", path);
-  if (version > kFormatVersion) {
-    fail("{}: has format version {}, but this Impel reads up to {}. Use a newer Impel.",
-         path.string(), version, kFormatVersion);
-  }
-  if (version == 0) fail("{}: is damaged: there is no format version 0", path.string());
-  return json;
-}
-
-// The model's files.
 
 bool is_plain_name(const std::string& name) {
   return !name.empty() && !name.starts_with('.') && name.find_first_of({'/', '\0'}) == name.npos;
@@ -122,100 +93,19 @@ std::vector<Path> outdated_files(const Path& folder, const SavedModel& model) {
   return paths;
 }
 
-// The resume state. The manifest holds a number rather than a name, so it can point nowhere else.
-
-struct Manifest {
-  int64_t generation = 0;
-  int64_t bytes = 0;
-  std::string checksum;
-
-  bool operator==(const Manifest&) const = default;
-};
-
-constexpr std::string_view kStatePrefix = "state-";
-
-Path state_path(const Path& folder, int64_t generation) {
-  return resume_folder(folder) / fmt::format("{}{:06}.safetensors", kStatePrefix, generation);
-}
-
-// Those that have a file, committed or not, in rising order.
-std::vector<int64_t> generations_in(const Path& folder) {
-  std::vector<int64_t> generations;
-  if (!is_folder(resume_folder(folder))) return generations;
-  for (const Path& path : list_folder(resume_folder(folder))) {
-    const std::string name = path.filename().string();
-    if (!name.starts_with(kStatePrefix)) continue;
-    uint32_t generation = 0;
-    std::from_chars(name.data() + kStatePrefix.size(), name.data() + name.size(), generation);
-    if (path == state_path(folder, generation)) generations.push_back(generation);
-  }
-  std::ranges::sort(generations);
-  return generations;
-}
-
-Manifest manifest_of(const MappedFile& state, int64_t generation) {
-  return {generation, std::ssize(state.bytes()), fmt::format("{:016x}", checksum(state))};
-}
-
-std::optional<Manifest> read_manifest(const Path& folder) {
-  const Path path = manifest_path(folder);
-  // Only the first generation is ever written before there is a manifest.
-  const std::vector<int64_t> generations = generations_in(folder);
-  if (!path_exists(path)) {
-    if (generations.empty() || generations.back() <= 1) return std::nullopt;
-    fail("{}: is missing, so the resume state is damaged", path.string());
-  }
-  const Json json = read_versioned_json(path);
-  if (json.contains("discarded")) return std::nullopt;
-  return Manifest{
-      count_in(json, "generation", path), count_in(json, "bytes", path),
-      member(json, "checksum", Json::value_t::string, path.string()).get<std::string>()};
-}
-
-void write_manifest(const Path& folder, Json json) {
-  json["format_version"] = kFormatVersion;
-  write_file(manifest_path(folder), to_text(json, manifest_path(folder)));
-}
-
-TensorFile read_state(const Path& folder, const Manifest& expected) {
-  const Path path = state_path(folder, expected.generation);
-  if (!path_exists(path)) fail("{}: is missing, so the resume state is damaged", path.string());
-  const auto file = std::make_shared<MappedFile>(path);
-  const Manifest found = manifest_of(*file, expected.generation);
-  if (found.bytes != expected.bytes) {
-    fail("{}: is damaged: it has {} bytes, but manifest.json records {}", path.string(),
-         found.bytes, expected.bytes);
-  }
-  if (found.checksum != expected.checksum) {
-    fail("{}: is damaged: its checksum is not the one in manifest.json", path.string());
-  }
-  return read_safetensors(file);
-}
-
-// 0 if nothing has been committed, and nothing if the manifest is damaged.
-std::optional<int64_t> committed_generation(const Path& folder) {
-  try {
-    const std::optional<Manifest> manifest = read_manifest(folder);
-    if (!manifest) return 0;
-    if (!path_exists(state_path(folder, manifest->generation))) return std::nullopt;
-    return manifest->generation;
-  } catch (const Error&) {
-    return std::nullopt;
-  }
-}
-
-// Generations are counted from 1, so keeping 0 keeps none.
-void remove_states(const Path& folder, int64_t keep) {
-  for (const int64_t generation : generations_in(folder)) {
-    if (generation != keep) remove_file(state_path(folder, generation));
-  }
-}
-
 void remove_unfinished(const Path& folder) {
   if (!is_folder(folder)) return;
   for (const Path& path : list_folder(folder)) {
     if (is_unfinished(path)) remove_file(path);
   }
+}
+
+// The same weights, mapped from a file with no name, for a writer that wants them all at once.
+std::map<std::string, Tensor> spooled(const std::map<std::string, Tensor>& weights,
+                                      const Fetch& fetch, const Path& beside) {
+  AtomicFile file(beside);
+  write_safetensors(file, {weights}, fetch);
+  return load_safetensors(file.temporary_path()).tensors;
 }
 
 }  // namespace
@@ -225,7 +115,7 @@ bool holds_checkpoint(const Path& folder) {
     if (path_exists(config_path(folder, is_adapter))) return true;
     if (path_exists(weights_path(folder, is_adapter))) return true;
   }
-  return path_exists(folder / kDescriptionName) || committed_generation(folder) != 0;
+  return path_exists(folder / kDescriptionName) || resume::exists(folder);
 }
 
 SavedModel load_description(const Path& folder) { return read_description(folder); }
@@ -254,44 +144,72 @@ SavedModel load_model(const Path& folder) {
   }
 }
 
-std::optional<TensorFile> load_resume_state(const Path& folder) {
-  while (const std::optional<Manifest> manifest = read_manifest(folder)) {
-    try {
-      return read_state(folder, *manifest);
-    } catch (const Error&) {
-      // It is no damage if a writer has meanwhile committed the next generation.
-      if (read_manifest(folder) == manifest) throw;
-    }
-  }
-  return std::nullopt;
-}
-
 struct CheckpointWriter::State {
-  explicit State(const Path& path) : folder(path), lock(path) {}
+  [[nodiscard]] bool leads() const { return group.rank() == 0; }
+  void check_shared() const;
+  void write_model(const SavedModel& model, const Fetch& fetch) const;
 
   Path folder;
-  FolderLock lock;
+  ProcessGroup group;
+  std::optional<FolderLock> lock;  // Rank 0 has it, and counts the generations.
   int64_t generation = 0;
 };
 
-CheckpointWriter::CheckpointWriter(const Path& folder) {
-  create_folder(folder);
-  state_ = std::make_unique<State>(folder);
-  remove_unfinished(folder);
-  remove_unfinished(resume_folder(folder));
-  if (const std::optional<int64_t> committed = committed_generation(folder)) {
-    state_->generation = *committed;
-    remove_states(folder, *committed);
-  } else if (const std::vector<int64_t> found = generations_in(folder); !found.empty()) {
-    // Nothing says which state is the good one, so all stay until the next commit.
-    state_->generation = found.back();
+void CheckpointWriter::State::check_shared() const {
+  if (group.size() == 1) return;
+  std::optional<AtomicFile> sign;
+  if (leads()) sign.emplace(folder / kDescriptionName);
+  group.barrier();
+  const bool sees = is_folder(folder) && std::ranges::any_of(list_folder(folder), is_unfinished);
+  const std::vector<std::string> answers = group.exchange(sees ? "yes" : "");
+  if (const auto blind = std::ranges::find(answers, ""); blind != answers.end()) {
+    fail(
+        "{}: rank {} does not see the folder that rank 0 does. Use one that all the machines "
+        "share.",
+        folder.string(), blind - answers.begin());
   }
+}
+
+CheckpointWriter::CheckpointWriter(const Path& folder, const ProcessGroup& group)
+    : state_(std::make_unique<State>()) {
+  state_->folder = folder;
+  state_->group = group;
+  if (state_->leads()) {
+    create_folder(folder);
+    state_->lock.emplace(folder);
+    remove_unfinished(folder);
+    remove_unfinished(resume::folder_of(folder));
+    state_->generation = resume::tidy(folder);
+  }
+  state_->check_shared();
 }
 
 CheckpointWriter::~CheckpointWriter() = default;
 
+// Rank 0 calls for the weights in whatever order it writes them, and the others play their part.
 void CheckpointWriter::save_model(const SavedModel& model) {
-  const Path& folder = state_->folder;
+  const ProcessGroup& group = state_->group;
+  if (group.size() == 1) return state_->write_model(model, {});
+  const auto gathered = [&](const std::string& name) {
+    // A copy, so that the weight itself keeps nothing.
+    Tensor copy = model.weights.at(name);
+    if (!detail::storage_if_known(copy)) copy = detail::wrap(detail::value_of(copy));
+    eval({copy});
+    return copy;
+  };
+  if (state_->leads()) {
+    state_->write_model(model, [&](const std::string& name) {
+      return gathered(group.exchange("+" + name)[0].substr(1));
+    });
+    std::ignore = group.exchange("");
+    return;
+  }
+  for (std::string call; !(call = group.exchange("")[0]).empty();) {
+    std::ignore = gathered(call.substr(1));
+  }
+}
+
+void CheckpointWriter::State::write_model(const SavedModel& model, const Fetch& fetch) const {
   const Json config = parse_json_object(model.config, "the model's config");
   const Json description = write_description(model);
 
@@ -313,7 +231,10 @@ void CheckpointWriter::save_model(const SavedModel& model) {
     for (const Path& path : outdated_files(folder, model)) remove_file(path);
     for (AtomicFile& file : changed) file.commit();
   };
-  if (model.write_onnx) return model.write_onnx(model.weights, weights_file, commit_the_rest);
+  if (model.write_onnx) {
+    return model.write_onnx(fetch ? spooled(model.weights, fetch, weights_file) : model.weights,
+                            weights_file, commit_the_rest);
+  }
 
   AtomicFile weights(weights_file);
   // transformers opens only files that declare PyTorch's layout.
@@ -321,41 +242,22 @@ void CheckpointWriter::save_model(const SavedModel& model) {
   for (const auto& [name, tensor] : model.weights) {
     stored.tensors[std::string(model.is_adapter ? kAdapterPrefix : "") + name] = tensor;
   }
-  write_safetensors(weights, stored);
+  const size_t prefix = model.is_adapter ? kAdapterPrefix.size() : 0;
+  const Fetch fetch_stored = [&](const std::string& name) { return fetch(name.substr(prefix)); };
+  write_safetensors(weights, stored, fetch ? fetch_stored : Fetch{});
   weights.finish();
   commit_the_rest();
   weights.commit();
 }
 
 void CheckpointWriter::save_state(const TensorFile& state) {
-  const Path& folder = state_->folder;
-  const int64_t generation = state_->generation + 1;
-  create_folder(resume_folder(folder));
-  save_safetensors(state_path(folder, generation), state);
-
-  const Manifest manifest = manifest_of(MappedFile(state_path(folder, generation)), generation);
-  try {
-    write_manifest(
-        folder,
-        {{"generation", generation}, {"bytes", manifest.bytes}, {"checksum", manifest.checksum}});
-  } catch (const Error&) {
-    // The rename may have been made and only the sync failed, so this file is never rewritten.
-    if (path_exists(manifest_path(folder))) state_->generation = generation;
-    throw;
-  }
-  state_->generation = generation;
-  remove_states(folder, generation);
+  resume::commit(state_->folder, state, state_->group, state_->generation);
 }
 
 void CheckpointWriter::discard_state() {
-  const Path& folder = state_->folder;
-  if (!is_folder(resume_folder(folder))) return;
-  // Removing either file first would, after a kill, look like damage.
-  write_manifest(folder, {{"discarded", true}});
-  remove_states(folder, 0);
-  remove_file(manifest_path(folder));
+  if (state_->leads()) resume::discard(state_->folder);
   state_->generation = 0;
-  if (list_folder(resume_folder(folder)).empty()) remove_file(resume_folder(folder));
+  state_->group.barrier();
 }
 
 }  // namespace impel

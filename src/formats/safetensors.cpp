@@ -199,13 +199,14 @@ TensorFile read_safetensors(const std::shared_ptr<const MappedFile>& file) {
   return contents;
 }
 
-void write_safetensors(AtomicFile& file, const TensorFile& contents) {
+void write_safetensors(AtomicFile& file, const TensorFile& contents, const Fetch& fetch) {
   const std::string source = file.path().string();
   Json json = Json::object();
   if (!contents.metadata.empty()) json[kMetadataKey] = contents.metadata;
   Tensors tensors;
   int64_t offset = 0;
-  for (const auto& [name, tensor] : in_stored_order(contents, source)) {
+  const std::vector<Named> order = in_stored_order(contents, source);
+  for (const auto& [name, tensor] : order) {
     const int64_t begin = std::exchange(offset, offset + tensor.type().bytes());
     const auto* stored = std::ranges::find(kStoredTypes, tensor.dtype(), &StoredType::dtype);
     json[name] = {{"dtype", stored->name},
@@ -220,10 +221,10 @@ void write_safetensors(AtomicFile& file, const TensorFile& contents) {
     fail("{}: the names and metadata take over {} bytes", source, kMaxHeaderBytes);
   }
 
-  eval(tensors);
+  if (!fetch) eval(tensors);
   file.write(std::as_bytes(std::span(&length, 1)));
   file.write(header);
-  for (const Tensor& tensor : tensors) file.write(tensor.bytes());
+  for (const auto& [name, tensor] : order) file.write((fetch ? fetch(name) : tensor).bytes());
 }
 
 TensorFile load_safetensors(const Path& path) {

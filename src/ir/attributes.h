@@ -37,6 +37,7 @@ enum class Op : uint8_t {
   MaxPool,         ///< Values, and their i32 row-major spatial positions.
   Resample,        ///< A sparse linear map along one axis: average pooling and resizing.
   Host,
+  Collective,  ///< An exchange among ranks, of each input into the output in its place.
   // Markers for differentiation, which pass values through.
   Mark,
   StopGradient,
@@ -49,6 +50,7 @@ enum class Op : uint8_t {
   Attention,      ///< The result, and each query's log-sum-exp.
   AttentionGrad,  ///< (Attention's inputs, its two outputs, a gradient) -> those of q, k and v.
   // Made by the compiler.
+  Wait,  ///< Only a launch: it ends the oldest collective that is under way.
   Fused,
 };
 
@@ -179,10 +181,11 @@ struct AttentionAttrs {
   bool causal = false;
   bool from_end = false;
   // Positions of the optional inputs.
-  int bias = kAbsent;     ///< f32 [batch, heads, queries, keys]
-  int mask = kAbsent;     ///< bool, likewise
-  int lengths = kAbsent;  ///< i32 [batch]
-  int random = kAbsent;   ///< i64 [2]: a key, and the first weight's counter
+  int bias = kAbsent;       ///< f32 [batch, heads, queries, keys]
+  int mask = kAbsent;       ///< bool, likewise
+  int lengths = kAbsent;    ///< i32 [batch]
+  int random = kAbsent;     ///< i64 [2]: a key, and the first weight's counter
+  int64_t other_heads = 0;  ///< On other ranks. The counters pass over them after each sample.
   bool operator==(const AttentionAttrs&) const = default;
 };
 
@@ -203,12 +206,43 @@ struct HostCall {
       kernel;
 };
 
+/// Some ranks that work together, as one of them sees it. Only the runtime knows more.
+struct Ranks {
+  int rank = 0;
+  int size = 1;
+};
+
+enum class Exchange : uint8_t {
+  AllReduce,      ///< The sum over the ranks.
+  ReduceScatter,  ///< [size * n] -> [n]: this rank's part of that sum.
+  AllGather,      ///< [n] -> [size * n], in the order of the ranks.
+  Broadcast,      ///< Rank 0's.
+};
+
+/// When a collective runs, beside the work around it.
+enum class Timing : uint8_t {
+  InTurn,    ///< Where it stands.
+  OnDemand,  ///< Just ahead of each use, so that its result is not kept in between.
+  Early,     ///< As soon as its inputs exist. Its readers wait until nothing else is left to do.
+  Streamed,  ///< Likewise, but they wait only until the next such one starts, to bound memory.
+  Late,      ///< Where it stands, but its readers wait as long as they can.
+};
+
+struct CollectiveAttrs {
+  Exchange exchange;
+  std::shared_ptr<Ranks> ranks;
+  Timing timing = Timing::InTurn;
+  /// Its place among the program's collectives, which is the same on every rank.
+  int turn = 0;
+  bool operator==(const CollectiveAttrs&) const = default;
+};
+
 /// `Input` has its `TensorType`; `Iota`, `Reshape` and `Broadcast` have the result's `Shape`; and
 /// `Permute` has the `Axes` of its input in their new order.
 using Attrs = std::variant<std::monostate, TensorType, Shape, Axes, DataAttrs, ConstantAttrs,
                            MapAttrs, ReduceAttrs, AxisAttrs, TopKAttrs, WindowAttrs, IndexAttrs,
                            ConvAttrs, PoolAttrs, ResampleAttrs, NormalizeAttrs, CrossEntropyAttrs,
-                           AttentionAttrs, std::shared_ptr<const CustomRule>,
+                           AttentionAttrs, CollectiveAttrs, std::shared_ptr<const CustomRule>,
                            std::shared_ptr<const HostCall>, std::shared_ptr<const Region>>;
 
 }  // namespace impel::ir

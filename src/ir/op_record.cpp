@@ -27,6 +27,8 @@ const OpRecord& record(Op op) {
     case Op::MaxPool: return max_pool_op;
     case Op::Resample: return resample_op;
     case Op::Host: return host_op;
+    case Op::Collective: return collective_op;
+    case Op::Wait: return wait_op;
     case Op::Mark: return mark_op;
     case Op::StopGradient: return stop_gradient_op;
     case Op::Custom: return custom_op;

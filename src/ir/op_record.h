@@ -24,6 +24,9 @@ struct OpRecord {
 
 [[nodiscard]] const OpRecord& record(Op op);
 
+/// Such as "all_reduce".
+[[nodiscard]] std::string_view name_of(Exchange exchange);
+
 [[nodiscard]] inline bool is_leaf(Op op) { return op <= Op::Iota; }
 [[nodiscard]] inline bool is_view(Op op) { return op >= Op::Reshape && op <= Op::Slice; }
 /// Whether a node is a launch.

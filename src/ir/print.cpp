@@ -38,6 +38,9 @@ struct Details {
   std::string operator()(const AttentionAttrs& a) const {
     return fmt::format(" scale {} dropout {}{}", a.scale, a.dropout, a.causal ? " causal" : "");
   }
+  std::string operator()(const CollectiveAttrs& a) const {
+    return fmt::format(" {} among {}", name_of(a.exchange), a.ranks->size);
+  }
   std::string operator()(const std::shared_ptr<const CustomRule>& a) const { return " " + a->name; }
   std::string operator()(const std::shared_ptr<const HostCall>& a) const { return " " + a->name; }
 };

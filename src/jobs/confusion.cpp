@@ -17,6 +17,7 @@ constexpr size_t kUnreadSummaries = 4;
 // places. Two places follow the matrix's own, for labels that are ignored and those out of range.
 constexpr int64_t kCounts = 0;
 constexpr int64_t kPlaces = 1;
+constexpr int64_t kPairs = 2;  // Of a place and its count.
 
 struct ClassCounts {
   double right = 0;
@@ -96,12 +97,22 @@ void ConfusionCounter::read_oldest() {
   classes_ = summary[0];
   const auto body = std::span(summary).subspan(2);
   for (int64_t i = 0; i < std::ssize(body); ++i) {
-    if (summary[1] == kPlaces) {
+    if (summary[1] == kPairs) {
+      if (i % 2 == 1) counts_[body[i - 1]] += body[i];
+    } else if (summary[1] == kPlaces) {
       ++counts_[body[i]];
     } else if (body[i] > 0) {
       counts_[i] += body[i];
     }
   }
+}
+
+Tensors ConfusionCounter::summaries() {
+  while (!unread_.empty()) read_oldest();
+  if (classes_ == 0) return {};
+  std::vector<int64_t> summary{classes_, kPairs};
+  for (const auto& [place, count] : counts_) summary.insert(summary.end(), {place, count});
+  return {Tensor(summary, {std::ssize(summary)})};
 }
 
 Confusion ConfusionCounter::finish() {

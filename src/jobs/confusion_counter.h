@@ -15,6 +15,8 @@ class ConfusionCounter {
   [[nodiscard]] static Tensor summarize(const Tensor& scores, const Tensor& labels);
 
   void add(Tensor summary);
+  /// All that has been added, as one summary or none.
+  [[nodiscard]] Tensors summaries();
   /// Throws `Error` if a label is neither a class nor -100.
   [[nodiscard]] Confusion finish();
 

@@ -1,13 +1,18 @@
 #include <algorithm>
+#include <bit>
+#include <deque>
 #include <ranges>
 
 #include "base/arithmetic.h"
 #include "base/fail.h"
 #include "base/format.h"
+#include "data/share.h"
 #include "impel/loader.h"
 #include "impel/ops.h"
 #include "jobs/confusion_counter.h"
 #include "jobs/evaluator.h"
+#include "jobs/pooling.h"
+#include "tensor/access.h"
 
 namespace impel {
 namespace {
@@ -50,6 +55,20 @@ std::vector<DType> columns_of(const Task& task) {
   return columns;
 }
 
+std::vector<Tally> pooled(const std::vector<Tally>& own, const distributed::Layout& layout) {
+  std::vector<int64_t> words;
+  for (const auto& [sum, count] : own)
+    words.insert(words.end(), {std::bit_cast<int64_t>(sum), count});
+  std::vector<Tally> totals(own.size());
+  for (const Tensor& part : pool({Tensor(words, {std::ssize(words)})}, layout)) {
+    words = part.to_vector<int64_t>();
+    for (size_t i = 0; i < totals.size(); ++i) {
+      totals[i].add({std::bit_cast<double>(words[2 * i]), words[2 * i + 1]});
+    }
+  }
+  return totals;
+}
+
 Workload plan_prediction(const Task& task, const Tensors& inputs, int64_t batch_size,
                          const CompileOptions& options) {
   const int64_t samples = inputs.front().dim(0);
@@ -75,20 +94,31 @@ int64_t count_samples(const Tensors& inputs) {
 
 }  // namespace
 
-Evaluator::Evaluator(nn::Module& model, const Task& task, const CompileOptions& options)
+Evaluator::Evaluator(nn::Module& model, const Task& task, const CompileOptions& options,
+                     distributed::Layout layout)
     : model_(model),
       metrics_(task.metrics),
       counts_confusion_(counts_confusion(task)),
       device_(options.device.value()),
+      layout_(std::move(layout)),
       ledger_(device_, columns_of(task)),
-      measure_(compile([this, task](const Tensors& batch) { return measure(task, batch, ledger_); },
+      measure_(compile([this, task](const Tensors& batch) { return trace(task, batch); },
                        deferring(options))) {}
+
+// A share is followed by the place of its first sample in the whole batch.
+Tensors Evaluator::trace(const Task& task, Tensors arguments) {
+  if (!is_shared()) return measure(task, arguments, ledger_);
+  generator_.seek(detail::Access::step(generator_), arguments.back());
+  arguments.pop_back();
+  return measure(task, arguments, ledger_);
+}
 
 ProgramRuns Evaluator::plan(const Dataset& data, int64_t batch_size) const {
   const UseMode mode(model_, false);
   const UseGenerator random(generator_);
-  const std::vector<TensorType> batch =
-      batch_types(data.fields(), std::min(batch_size, data.size()));
+  const Share share(std::min(batch_size, data.size()), layout_.column->rank, layout_.column->size);
+  std::vector<TensorType> batch = batch_types(data.fields(), std::max<int64_t>(share.count, 1));
+  if (is_shared()) batch.push_back({DType::I64, {}});
   return {measure_.plan(batch), ceil_div(data.size(), batch_size), total_bytes(batch)};
 }
 
@@ -102,27 +132,46 @@ std::optional<Evaluation> Evaluator::run(const DatasetPtr& data, int64_t batch_s
   std::vector<Tally> tallies(count_means(metrics_));
   std::vector<Tensors> collected(std::ranges::count_if(metrics_, collects));
   ConfusionCounter counter;
+  // A rank with no share of a batch runs a sample all the same, since others may need its weights.
+  std::deque<bool> counts;
   const auto add = [&](const Ledger::Row& row) {
-    for (size_t i = 0; i < tallies.size(); ++i) tallies[i].add(to_tally(row, i));
+    for (size_t i = 0; counts.front() && i < tallies.size(); ++i) tallies[i].add(to_tally(row, i));
+    counts.pop_front();
   };
   // Shuffling is what batches sequences by length.
   const bool shuffle = !data->lengths().empty();
-  Loader loader(data, {.batch_size = batch_size, .shuffle = shuffle, .device = device_});
+  const runtime::Team& column = *layout_.column;
+  Loader loader(data, {.batch_size = batch_size,
+                       .shuffle = shuffle,
+                       .device = device_,
+                       .threads = layout_.group.cores(),
+                       .share = column.rank,
+                       .shares = column.size});
   std::optional<Tensors> batch;
-  while ((batch = loader.next()) && !(cancelled && cancelled())) {
+  for (int64_t left = data->size(); (batch = loader.next()) && !(cancelled && cancelled());
+       left -= batch_size) {
+    const Share share(std::min(batch_size, left), column.rank, column.size);
+    counts.push_back(share.count > 0);
+    if (is_shared()) batch->push_back(scalar(share.first));
     Tensors page = measure_(*batch);
     if (counts_confusion_) {
-      counter.add(page.back());
+      if (share.count > 0) counter.add(page.back());
       page.pop_back();
     }
     for (Tensors& parts : std::views::reverse(collected)) {
-      parts.push_back(page.back());
+      if (share.count > 0) parts.push_back(page.back());
       page.pop_back();
     }
     ledger_.post(std::move(page), add);
   }
   ledger_.drain(add);
   if (batch) return std::nullopt;
+  if (layout_.group.size() > 1) {
+    tallies = pooled(tallies, layout_);
+    for (Tensors& parts : collected) parts = pool(parts, layout_);
+    const Tensors summaries = pool(std::exchange(counter, {}).summaries(), layout_);
+    for (const Tensor& summary : summaries) counter.add(summary);
+  }
 
   Evaluation evaluation{
       .samples = data->size(), .loss = tallies.front().mean(), .confusion = counter.finish()};

@@ -1,5 +1,6 @@
 // Settling where, and in what precision, a job runs.
 #pragma once
+#include "impel/distributed.h"
 #include "jobs/choice/choice.h"
 
 namespace impel {
@@ -21,6 +22,9 @@ struct SavedPlacement {
   Precision precision = Precision::Fp32;
   bool deterministic = false;
   int64_t micro_batch_size = 0;
+  int ranks = 1;
+  int tensor_parallel = 1;
+  Sharding sharding = Sharding::None;
 };
 
 /// Likewise for the run in `folder` that is resumed, which keeps all that `execution` leaves

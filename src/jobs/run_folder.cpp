@@ -32,14 +32,15 @@ SavedModel checked(SavedModel description) {
 
 }  // namespace
 
-RunFolder::RunFolder(const CheckpointOptions& options)
-    : description_(checked(options.description)), writer_(options.folder) {
+RunFolder::RunFolder(const CheckpointOptions& options, const ProcessGroup& group)
+    : description_(checked(options.description)), writer_(options.folder, group) {
   if (options.resume) {
     if (const std::optional<TensorFile> file = load_resume_state(options.folder)) {
       saved_ = decode_run_state(*file, options.folder.string() + ": the resume state");
     }
   }
-  if (!saved_ && !options.overwrite) check_unused(options);
+  if (!saved_ && !options.overwrite && group.rank() == 0) check_unused(options);
+  group.barrier();
 }
 
 void RunFolder::save_model(nn::NamedTensors weights) {

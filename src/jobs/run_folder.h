@@ -8,14 +8,14 @@ class RunFolder {
  public:
   /// Throws `Error` if another run has the folder, or if it holds what `options` do not allow to be
   /// replaced.
-  explicit RunFolder(const CheckpointOptions& options);
+  RunFolder(const CheckpointOptions& options, const ProcessGroup& group);
 
   /// The state to resume from, if that was asked for and there is one. It is given only once.
   [[nodiscard]] std::optional<RunState> take_saved() { return std::exchange(saved_, std::nullopt); }
 
   /// Save the state first. A model with no state beside it is then never a killed run's, so
   /// resuming knows to leave it alone.
-  void save_state(const RunState& state) { writer_.save_state(encode(state)); }
+  void save_state(const TensorFile& state) { writer_.save_state(state); }
   void save_model(nn::NamedTensors weights);
 
  private:

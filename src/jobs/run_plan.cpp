@@ -6,8 +6,10 @@
 #include "base/fail.h"
 #include "base/format.h"
 #include "base/machine.h"
+#include "data/share.h"
 #include "impel/loader.h"
 #include "nn/named.h"
+#include "tensor/division.h"
 
 namespace impel {
 namespace {
@@ -18,7 +20,8 @@ constexpr int64_t kUncountedBytes = 8 << 20;
 
 int64_t bytes_of(const nn::NamedVariables& variables) {
   int64_t bytes = 0;
-  for (const auto& [name, variable] : variables) bytes += variable.type().bytes();
+  for (const auto& [name, variable] : distributed::held(variables))
+    bytes += variable.type().bytes();
   return bytes;
 }
 
@@ -40,6 +43,23 @@ int64_t checkpoint_bytes(const Training& run) {
   return bytes_of(run.saved_state()) + best_bytes(run) + bytes_of(run.optimizer.state());
 }
 
+// Saving the model gathers the weights that are divided, one at a time.
+int64_t gathering_bytes(const Training& run) {
+  if (run.options.checkpoint.folder.empty()) return 0;
+  int64_t most = 0;
+  for (const auto& [name, variable] : run.saved_state()) {
+    if (detail::division_of(variable) != nullptr) most = std::max(most, variable.type().bytes());
+  }
+  return most;
+}
+
+// Ranks with unlike shares must still make the same choices, so rank 0's trial stands for all.
+Trial shared(Trial trial, const ProcessGroup& group) {
+  const std::string own(reinterpret_cast<const char*>(&trial), sizeof trial);
+  group.exchange(own)[0].copy(reinterpret_cast<char*>(&trial), sizeof trial);
+  return trial;
+}
+
 }  // namespace
 
 // They are copied only when another epoch comes to change them.
@@ -51,22 +71,29 @@ int64_t best_bytes(const Training& run) {
 }
 
 int64_t prefetch_bytes(const Training& run) {
-  const int64_t training =
-      Loader(run.data.train, {.batch_size = batch_size_of(run.options)}).prefetch_bytes();
-  if (!run.data.validation) return training;
-  return training +
-         Loader(run.data.validation, {.batch_size = run.validation_batch_size()}).prefetch_bytes();
+  const auto bytes_for = [&](const DatasetPtr& data, int64_t batch_size) {
+    if (!data) return int64_t{0};
+    return Loader(data, {.batch_size = batch_size, .shares = run.layout.column->size})
+        .prefetch_bytes();
+  };
+  return bytes_for(run.data.train, batch_size_of(run.options)) +
+         bytes_for(run.data.validation, run.validation_batch_size());
 }
 
 StepOptions Training::step_options(const CompileOptions& compiling) const {
-  StepOptions step{thrift.micro_batch_size, options.clip.value_or(0), options.seed, compiling};
+  StepOptions step{thrift.micro_batch_size, options.clip.value_or(0), options.seed, compiling,
+                   layout};
   step.compile.recompute = thrift.recompute;
   return step;
 }
 
 int64_t Training::validation_batch_size() const {
-  const int64_t micro = thrift.micro_batch_size;
+  const int64_t micro = thrift.micro_batch_size * layout.column->size;
   return micro > 0 ? std::min(micro, batch_size_of(options)) : batch_size_of(options);
+}
+
+int64_t Training::share_size() const {
+  return Share(batch_size_of(options), 0, layout.column->size).count;
 }
 
 nn::NamedVariables Training::saved_state() const {
@@ -74,7 +101,7 @@ nn::NamedVariables Training::saved_state() const {
 }
 
 Workload plan_run(const Training& training, const TrainingStep& step, const Evaluator& evaluator) {
-  const auto& [model, optimizer, task, data, options, thrift] = training;
+  const auto& [model, optimizer, task, data, options, thrift, layout] = training;
   const std::vector<TensorType> fields = data.train->fields();
   const int64_t samples = data.train->size();
   const int64_t steps = count_steps(samples, options);
@@ -85,8 +112,9 @@ Workload plan_run(const Training& training, const TrainingStep& step, const Eval
   const auto add_steps = [&](int64_t batch_size, int64_t count) {
     if (count == 0) return;
     const std::vector<ProgramInfo> programs = step.plan(fields, batch_size);
-    const int64_t part = step.splits(batch_size) ? thrift.micro_batch_size : batch_size;
-    workload.programs.push_back({programs.front(), count * ceil_div(batch_size, part),
+    const int64_t part = step.splits(batch_size) ? thrift.micro_batch_size
+                                                 : Share(batch_size, 0, layout.column->size).count;
+    workload.programs.push_back({programs.front(), count * step.passes(batch_size),
                                  total_bytes(batch_types(fields, part))});
     if (programs.size() > 1) workload.programs.push_back({programs.back(), count});
   };
@@ -107,13 +135,16 @@ Workload plan_run(const Training& training, const TrainingStep& step, const Eval
 Workload plan_run(const Training& training, const CompileOptions& compiling) {
   const TrainingStep step(training.model, training.optimizer, training.task,
                           training.step_options(compiling));
-  return plan_run(training, step, Evaluator(training.model, training.task, compiling));
+  return plan_run(training, step,
+                  Evaluator(training.model, training.task, compiling, training.layout));
 }
 
 int64_t plan_memory(const Training& training, const Workload& workload, const Device& device) {
   const int64_t held = prefetch_bytes(training) + best_bytes(training);
-  if (device.is_gpu()) return held + bytes_of(workload, kBatchesInFlight);
-  return resident_bytes() + held + bytes_of(workload, 0);
+  return training.layout.world().largest(device.is_gpu()
+                                             ? held + bytes_of(workload, kBatchesInFlight)
+                                             : resident_bytes() + held + gathering_bytes(training) +
+                                                   bytes_of(workload, 0));
 }
 
 int64_t context_bytes(int64_t memory_bytes) {
@@ -121,9 +152,11 @@ int64_t context_bytes(int64_t memory_bytes) {
 }
 
 int64_t memory_limit(const TrainOptions& options, const Device& device) {
-  int64_t free = device.is_gpu() ? describe(device).memory_bytes : available_memory();
+  const ProcessGroup& group = options.parallel.group;
+  int64_t free =
+      device.is_gpu() ? describe(device).memory_bytes : available_memory() / group.local_size();
   if (device.kind() == Device::Kind::Cuda) free -= context_bytes(free);
-  return std::min(options.memory.value_or(free), free);
+  return -detail::team_of(group).largest(-std::min(options.memory.value_or(free), free));
 }
 
 int64_t room_within(int64_t limit) { return limit - limit / 100 - kUncountedBytes; }
@@ -136,12 +169,13 @@ Thrift fit_run(const Training& training, const CompileOptions& compiling, int64_
     Training changed = training;
     changed.thrift = thrift;
     const Workload workload = plan_run(changed, quiet);
-    return Trial{thrift, plan_memory(changed, workload, device),
-                 nominal_time(workload, device.is_gpu()),
-                 workload.programs.front().program.keeps_statistics,
-                 bytes_of(workload, 0) - workload.programs.front().program.variable_bytes};
+    return shared(Trial{thrift, plan_memory(changed, workload, device),
+                        nominal_time(workload, device.is_gpu()),
+                        workload.programs.front().program.keeps_statistics,
+                        bytes_of(workload, 0) - workload.programs.front().program.variable_bytes},
+                  training.layout.group);
   };
-  Room room{room_within(limit), batch_size_of(training.options), training.thrift.micro_batch_size};
+  Room room{room_within(limit), training.share_size(), training.thrift.micro_batch_size};
   Trial best = fit(room, attempt);
   if (best.bytes > room.bytes && room.micro_batch_size != training.options.micro_batch_size) {
     room.micro_batch_size = training.options.micro_batch_size;
@@ -155,14 +189,15 @@ Thrift fit_run(const Training& training, const CompileOptions& compiling, int64_
   fail<RunError>(
       "the job needs at least {} of memory, but {} {}. The weights take {}, the optimiser {}, the "
       "activations {}, and the gradients and the runtime {}. What would help: {}{}smaller inputs, "
-      "training fewer weights (--lora or --freeze), or a larger device ('impel plan --compare').",
+      "training fewer weights (--lora or --freeze), or {} ('impel plan --compare').",
       format_bytes(needed),
       limit == training.options.memory ? "the limit is" : device.name() + " has only",
       format_bytes(limit), format_bytes(weights), format_bytes(state),
       format_bytes(best.arena_bytes),
       format_bytes(std::max<int64_t>(needed - weights - state - best.arena_bytes, 0)),
       room.micro_batch_size > 1 ? "a smaller --micro-batch-size, " : "",
-      best_bytes(training) > 0 ? "--keep last, " : "");
+      best_bytes(training) > 0 ? "--keep last, " : "",
+      training.layout.group.size() > 1 ? "more ranks or larger devices" : "a larger device");
 }
 
 }  // namespace impel

@@ -15,9 +15,12 @@ struct Training {
   const Split& data;
   const TrainOptions& options;
   Thrift thrift{options.micro_batch_size};
+  distributed::Layout layout = {};
 
   [[nodiscard]] StepOptions step_options(const CompileOptions& compiling) const;
   [[nodiscard]] int64_t validation_batch_size() const;
+  /// The most samples of a batch that a rank takes.
+  [[nodiscard]] int64_t share_size() const;
   /// What is saved of the model: all of it, or only an adapter.
   [[nodiscard]] nn::NamedVariables saved_state() const;
 };
@@ -28,7 +31,7 @@ struct Training {
 /// Likewise, for a run that has no programs yet.
 [[nodiscard]] Workload plan_run(const Training& training, const CompileOptions& compiling);
 
-/// Predicts `peak_bytes(device)` at the end of the run.
+/// Predicts `peak_bytes(device)` at the end of the run, on the rank where it is greatest.
 [[nodiscard]] int64_t plan_memory(const Training& training, const Workload& workload,
                                   const Device& device);
 
@@ -39,7 +42,7 @@ struct Training {
 /// What CUDA and its libraries are assumed to take for themselves, of a card's `memory_bytes`.
 [[nodiscard]] int64_t context_bytes(int64_t memory_bytes);
 
-/// The most that a run may take on `device`.
+/// The most that a run may take on `device`, on every rank.
 [[nodiscard]] int64_t memory_limit(const TrainOptions& options, const Device& device);
 /// What may be planned of it. The rest is for what no plan counts, such as pages of code.
 [[nodiscard]] int64_t room_within(int64_t limit);

@@ -4,6 +4,7 @@
 
 #include "base/fail.h"
 #include "formats/json.h"
+#include "jobs/run_shards.h"
 
 namespace impel {
 namespace {
@@ -15,12 +16,13 @@ constexpr const char* kConfusionKey = "confusion";
 struct Group {
   std::string_view prefix;
   nn::NamedTensors RunState::* tensors;
+  nn::NamedVariables RunVariables::* variables;
 };
 
-constexpr Group kGroups[] = {{"model/", &RunState::model},
-                             {"optimizer/", &RunState::optimizer},
-                             {"scaler/", &RunState::scaler},
-                             {"best/", &RunState::best}};
+constexpr Group kGroups[] = {{"model/", &RunState::model, &RunVariables::model},
+                             {"optimizer/", &RunState::optimizer, &RunVariables::optimizer},
+                             {"scaler/", &RunState::scaler, &RunVariables::scaler},
+                             {"best/", &RunState::best, &RunVariables::model}};
 
 using Texts = std::map<std::string, std::string>;
 
@@ -109,6 +111,9 @@ Json write_record(const RunState& state) {
           {"precision", name_of(state.placement.precision)},
           {"deterministic", state.placement.deterministic},
           {"micro_batch_size", state.placement.micro_batch_size},
+          {"ranks", state.placement.ranks},
+          {"tensor_parallel", state.placement.tensor_parallel},
+          {"sharding", name_of(state.placement.sharding)},
           {"step", state.position.step},
           {"loss_sum", write_real(state.position.loss.sum)},
           {"loss_count", state.position.loss.count},
@@ -127,6 +132,11 @@ RunState read_record(const Json& json) {
   json.at("deterministic").get_to(state.placement.deterministic);
   state.placement.micro_batch_size = json.value("micro_batch_size", int64_t{0});
   if (state.placement.micro_batch_size < 0) fail("its micro-batch size is negative");
+  state.placement.ranks = json.value("ranks", 1);
+  state.placement.tensor_parallel = json.value("tensor_parallel", 1);
+  for (const Sharding each : {Sharding::Optimizer, Sharding::Gradients, Sharding::Weights}) {
+    if (json.value("sharding", "") == name_of(each)) state.placement.sharding = each;
+  }
   json.at("step").get_to(state.position.step);
   state.position.loss = {read_real(json.at("loss_sum")), json.at("loss_count")};
   for (const Json& epoch : json.at("history")) state.position.history.push_back(read_epoch(epoch));
@@ -142,16 +152,18 @@ std::string describe_changes(const Settings& before, const Settings& now) {
   return changes.empty() ? describe_changes(before.derived, now.derived) : changes;
 }
 
-TensorFile encode(const RunState& state) {
+TensorFile encode(const RunState& state, const RunVariables& variables,
+                  const distributed::Layout& layout) {
   TensorFile file;
+  ShardPicker picker(layout);
+  for (const Group& group : kGroups) {
+    picker.add(group.prefix, variables.*group.variables, state.*group.tensors);
+  }
+  picker.finish(file);
+  if (layout.group.rank() > 0) return file;
   file.metadata[kRecordKey] = write_json(write_record(state), "the run's settings");
   if (const Tensor cells = write_confusions(state.position.history); cells.elements() > 0) {
     file.tensors[kConfusionKey] = cells;
-  }
-  for (const Group& group : kGroups) {
-    for (const auto& [name, tensor] : state.*group.tensors) {
-      file.tensors[std::string(group.prefix) + name] = tensor;
-    }
   }
   return file;
 }

@@ -1,5 +1,6 @@
 // What a run saves in order to resume, and its form in a safetensors file.
 #pragma once
+#include "distributed/layout.h"
 #include "impel/trainer.h"
 #include "jobs/running.h"
 
@@ -35,9 +36,19 @@ struct RunState {
   nn::NamedTensors best;  ///< The model at `best_epoch`, if that is kept.
 };
 
-[[nodiscard]] TensorFile encode(const RunState& state);
+/// Whose values a `RunState` has.
+struct RunVariables {
+  nn::NamedVariables model;
+  nn::NamedVariables optimizer;
+  nn::NamedVariables scaler;
+};
 
-/// Throws `Error`, beginning with `source`, if `file` is not what `encode` gives.
+/// This rank's part of the file, from a `state` with the values that it holds of `variables`.
+[[nodiscard]] TensorFile encode(const RunState& state, const RunVariables& variables,
+                                const distributed::Layout& layout);
+
+/// Throws `Error`, beginning with `source`, if `file` is not what `encode` gives, joined
+/// over the ranks. Its values are whole.
 [[nodiscard]] RunState decode_run_state(const TensorFile& file, std::string_view source);
 
 }  // namespace impel

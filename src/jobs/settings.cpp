@@ -11,6 +11,7 @@
 #include "base/arithmetic.h"
 #include "base/fail.h"
 #include "base/format.h"
+#include "formats/checksum.h"
 #include "impel/ops.h"
 
 namespace impel {
@@ -126,6 +127,24 @@ std::vector<std::string> frozen_parameters(const nn::Module& model) {
   return names;
 }
 
+Facts facts_of(const nn::Module& model, const TrainOptions& options) {
+  std::string shapes;
+  for (const auto& [name, variable] : model.state()) {
+    shapes += fmt::format("{} {}\n", name, variable.type());
+  }
+  const CheckpointOptions& checkpoint = options.checkpoint;
+  Facts facts = facts_of(options.parallel);
+  facts.insert({{"the model's layout",
+                 fmt::format("{} parameters (fingerprint {:016x})", model.parameter_count(),
+                             checksum(std::as_bytes(std::span(shapes))))},
+                {"the folder", checkpoint.folder.string()},
+                {"the steps between checkpoints", or_none(checkpoint.every)},
+                {"resuming", checkpoint.resume ? "on" : "off"},
+                {"overwriting", checkpoint.overwrite ? "on" : "off"},
+                {"the memory", or_none(options.memory.value_or(0))}});
+  return facts;
+}
+
 Settings settings_of(const nn::Module& model, const nn::Optimizer& optimizer, const Task& task,
                      const Split& data, const TrainOptions& options) {
   Settings settings;
@@ -142,6 +161,9 @@ Settings settings_of(const nn::Module& model, const nn::Optimizer& optimizer, co
       {"the patience", or_none(options.patience)},
       {"the epoch to keep", options.keep_best ? "the best" : "the last"},
   };
+  // Of the ways to spread a run, only these two change its result.
+  if (options.parallel.bf16_gradients) settings.chosen["the gradients' type"] = "bf16";
+  if (!options.parallel.sync_batch_norm) settings.chosen["batch norm"] = "local";
   settings.chosen.insert(options.checkpoint.settings.begin(), options.checkpoint.settings.end());
 
   const SavedModel& description = options.checkpoint.description;

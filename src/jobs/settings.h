@@ -1,5 +1,6 @@
 // Checking a run's options, and writing down all of them that shape its result.
 #pragma once
+#include "jobs/agreement.h"
 #include "jobs/run_state.h"
 
 namespace impel {
@@ -26,6 +27,9 @@ class Monitor {
 };
 
 [[nodiscard]] std::vector<std::string> frozen_parameters(const nn::Module& model);
+
+/// All else that the ranks of one run must have alike.
+[[nodiscard]] Facts facts_of(const nn::Module& model, const TrainOptions& options);
 
 /// Reads all the data, to take its fingerprint.
 [[nodiscard]] Settings settings_of(const nn::Module& model, const nn::Optimizer& optimizer,

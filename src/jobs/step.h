@@ -1,4 +1,5 @@
 #pragma once
+#include "distributed/replica.h"
 #include "impel/gradient.h"
 #include "impel/nn/loss_scaler.h"
 #include "impel/nn/optimizers.h"
@@ -11,7 +12,8 @@ struct StepOptions {
   int64_t micro_batch_size = 0;
   double clip = 0;
   uint64_t seed = 0;
-  CompileOptions compile;  ///< It must name the device.
+  CompileOptions compile;           ///< It must name the device.
+  distributed::Layout layout = {};  ///< The model must have been distributed so.
 };
 
 /// What the host learns of a step.
@@ -25,6 +27,9 @@ struct StepOutcome {
 ///
 /// Its random numbers depend only on the seed and on the count of steps, taken or skipped, so it
 /// has no state to save but its scaler's.
+///
+/// Counts of samples are over all the ranks, and a rank's batch is its share as the loader gives
+/// it.
 class TrainingStep {
  public:
   using Reader = FunctionRef<void(const StepOutcome&)>;
@@ -38,9 +43,13 @@ class TrainingStep {
   /// the first runs once for each micro-batch.
   [[nodiscard]] std::vector<ProgramInfo> plan(const std::vector<TensorType>& fields,
                                               int64_t samples) const;
-  [[nodiscard]] bool splits(int64_t samples) const;
+  /// How many micro-batches each rank runs, or 1.
+  [[nodiscard]] int64_t passes(int64_t samples) const;
+  [[nodiscard]] bool splits(int64_t samples) const { return passes(samples) > 1; }
 
   /// Starts a step, without waiting for a GPU, and gives its page of the ledger.
+  Tensors operator()(const Tensors& batch, int64_t samples) const;
+  /// For when all the ranks' shares are alike.
   Tensors operator()(const Tensors& batch) const;
   /// Takes each step's page, and gives `reader` the outcomes that are due.
   void post(Tensors page, Reader reader);
@@ -54,9 +63,11 @@ class TrainingStep {
  private:
   [[nodiscard]] nn::Loss loss_of(const Tensors& batch, const Tensor& first_sample);
   void check_named(const Variables& used) const;
+  [[nodiscard]] bool is_shared() const { return options_.layout.exchanges_gradients(); }
+  [[nodiscard]] bool reduces_each_pass() const;
   [[nodiscard]] ValueAndGrad differentiate_mean(const Tensors& batch, const Tensor& first_sample);
   [[nodiscard]] Tensors update(const Tensors& grads, Tensors figures);
-  [[nodiscard]] Tensors trace_whole(const Tensors& batch);
+  [[nodiscard]] Tensors trace_whole(Tensors arguments);
   [[nodiscard]] Tensor trace_part(Tensors arguments);
   [[nodiscard]] Tensors trace_total();
 
@@ -64,6 +75,8 @@ class TrainingStep {
   nn::Optimizer& optimizer_;
   Task task_;
   StepOptions options_;
+  distributed::Replica replica_;
+  Variables read_;  // By the forward pass that was last traced, in order.
   Generator generator_;
   nn::LossScaler scaler_;
   nn::GradientAccumulator accumulator_;

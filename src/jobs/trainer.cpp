@@ -6,12 +6,14 @@
 
 #include "base/arithmetic.h"
 #include "base/fail.h"
+#include "base/format.h"
 #include "impel/loader.h"
 #include "jobs/energy_meter.h"
 #include "jobs/pace.h"
 #include "jobs/run_folder.h"
 #include "jobs/run_plan.h"
 #include "jobs/settings.h"
+#include "tensor/division.h"
 
 namespace impel {
 namespace {
@@ -19,7 +21,7 @@ namespace {
 // One call of `train`, from its checks to its result.
 class Run {
  public:
-  Run(const Training& training, const Placement& placement, RunFolder* folder);
+  Run(const Training& training, const Placement& placement, Settings settings, RunFolder* folder);
 
   void restore(RunState saved);
   /// Compiles the run's programs, and says whether they keep within `limit`.
@@ -34,10 +36,15 @@ class Run {
   [[nodiscard]] bool out_of_patience() const {
     return options_.patience > 0 && epochs_done() - at_.best_epoch >= options_.patience;
   }
-  [[nodiscard]] bool cancelled() const { return options_.cancelled && options_.cancelled(); }
+  [[nodiscard]] bool cancelled() const {
+    return layout_.group.any(options_.cancelled && options_.cancelled());
+  }
+  [[nodiscard]] nn::NamedVariables held_state() const {
+    return distributed::held(training_.saved_state());
+  }
 
   [[nodiscard]] bool take_steps();
-  void take_step();
+  void take_step(int64_t samples);
   void hear(const StepOutcome& outcome);
   void catch_up();
   [[nodiscard]] bool end_epoch();
@@ -45,6 +52,7 @@ class Run {
   [[nodiscard]] Progress progress(int64_t epoch, double loss) const;
   [[noreturn]] void diverge(std::string_view what) const;
   void check_finite() const;
+  void share_statistics();
   void save();
   void save_model();
   [[nodiscard]] TrainResult result(Ending ending) const;
@@ -54,6 +62,7 @@ class Run {
   nn::Optimizer& optimizer_;
   const Split& data_;
   const TrainOptions& options_;
+  const distributed::Layout& layout_;
   RunFolder* folder_;
   Monitor monitor_;
   Loader loader_;
@@ -61,8 +70,8 @@ class Run {
   Evaluator evaluator_;
   TrainPlan plan_;
   Settings settings_;
-  Position at_;  // Counts the steps that have been heard of, which a GPU may be ahead of.
-  nn::NamedTensors best_;
+  Position at_;            // Counts the steps that have been heard of, which a GPU may be ahead of.
+  nn::NamedTensors best_;  // What this rank holds of the best epoch's weights.
   Pace pace_;
   EnergyMeter energy_{plan_.device};
   std::unordered_map<const void*, uint64_t> first_versions_;
@@ -74,37 +83,43 @@ class Run {
 LoaderOptions loading(const Training& training, const Device& device) {
   const TrainOptions& options = training.options;
   const int64_t micro = training.thrift.micro_batch_size;
-  const bool cut = micro > 0 && micro < batch_size_of(options);
+  const bool cut = micro > 0 && micro < training.share_size();
   return {.batch_size = batch_size_of(options),
           .seed = options.seed,
           .device = cut ? std::nullopt : std::optional(device),
-          .threads = device.threads()};
+          .threads = device.threads(),
+          .share = training.layout.column->rank,
+          .shares = training.layout.column->size};
 }
 
-Run::Run(const Training& training, const Placement& placement, RunFolder* folder)
+Run::Run(const Training& training, const Placement& placement, Settings settings, RunFolder* folder)
     : training_(training),
       model_(training.model),
       optimizer_(training.optimizer),
       data_(training.data),
       options_(training.options),
+      layout_(training.layout),
       folder_(folder),
       monitor_(options_.monitor, training.task.metrics),
       loader_(data_.train, loading(training, placement.device)),
       step_(model_, optimizer_, training.task,
             training.step_options(options_for(placement, options_.execution))),
-      evaluator_(model_, training.task, options_for(placement, options_.execution)),
-      plan_{placement.device, placement.reason, placement.precision, placement.deterministic} {
+      evaluator_(model_, training.task, options_for(placement, options_.execution), layout_),
+      plan_{placement.device, placement.reason, placement.precision, placement.deterministic},
+      settings_(std::move(settings)) {
   plan_.steps = count_steps(data_.train->size(), options_);
   plan_.batch_size = batch_size_of(options_);
   plan_.epochs = ceil_div(plan_.steps, loader_.batches());
-  if (folder != nullptr)
-    settings_ = settings_of(model_, optimizer_, training.task, data_, options_);
+  plan_.ranks = layout_.group.size();
+  plan_.tensor_parallel = layout_.row->size;
+  plan_.sharding = layout_.sharding;
 }
 
 void Run::restore(RunState saved) {
   const std::string folder = options_.checkpoint.folder.string();
   // A run that stays on the CPU is promised the same bits, which depend on the threads.
   if (!plan_.device.is_gpu() && saved.placement.device == plan_.device.name() &&
+      saved.placement.threads > 0 && layout_.group.rank() == 0 &&
       saved.placement.threads != plan_.device.threads()) {
     fail("cannot resume {}: the number of threads was {} and is now {}", folder,
          saved.placement.threads, plan_.device.threads());
@@ -127,10 +142,14 @@ void Run::restore(RunState saved) {
   } catch (const Error& error) {
     fail("cannot resume {}: {}", folder, error.what());
   }
-  best_ = std::move(saved.best);
+  for (const auto& [name, variable] : training_.saved_state()) {
+    if (saved.best.empty()) break;
+    if (!saved.best.contains(name) || saved.best[name].type() != variable.type()) {
+      fail("cannot resume {}: its best epoch has no '{}' of {}", folder, name, variable.type());
+    }
+    best_[name] = Variable(detail::held_part(variable, saved.best[name]));
+  }
   plan_.steps_done = saved_step_ = at_.step;
-  // The run may have been killed between saving its state and its model.
-  save_model();
 }
 
 bool Run::plan(int64_t limit) {
@@ -145,6 +164,9 @@ bool Run::plan(int64_t limit) {
 }
 
 TrainResult Run::run() {
+  distributed::synchronize(model_.state(), layout_);
+  // A run that is resumed may have been killed between saving its state and its model.
+  if (at_.step > 0) save_model();
   for (const auto& [name, variable] : model_.state()) {
     first_versions_[variable.id()] = variable.version();
   }
@@ -157,7 +179,7 @@ TrainResult Run::run() {
     if (at_.step > saved_step_) save();
     return result(Ending::Cancelled);
   }
-  if (!best_.empty()) nn::load_values(training_.saved_state(), best_);
+  if (!best_.empty()) nn::load_values(held_state(), best_);
   return result(epochs_done() < plan_.epochs ? Ending::StoppedEarly : Ending::Finished);
 }
 
@@ -167,7 +189,8 @@ bool Run::take_steps() {
   const int64_t every = options_.checkpoint.every;
   if (at_.step < epoch_end(epoch)) loader_.start(epoch - 1, at_.step - epoch_end(epoch - 1));
   for (int64_t step = at_.step + 1; step <= epoch_end(epoch) && !cancelled(); ++step) {
-    take_step();
+    const int64_t taken = (step - 1 - epoch_end(epoch - 1)) * plan_.batch_size;
+    take_step(std::min(plan_.batch_size, data_.train->size() - taken));
     if (every > 0 && step % every == 0 && step < epoch_end(epoch)) {
       catch_up();
       save();
@@ -177,11 +200,11 @@ bool Run::take_steps() {
   return at_.step == epoch_end(epoch);
 }
 
-void Run::take_step() {
+void Run::take_step(int64_t samples) {
   const Tensors batch = pace_.wait_for([&] { return loader_.next().value(); });
-  Tensors page = step_(batch);
+  Tensors page = step_(batch, samples);
   energy_.poll();
-  pace_.count_step(batch.front().dim(0));
+  pace_.count_step(samples);
   step_.post(std::move(page), [&](const StepOutcome& outcome) { hear(outcome); });
 }
 
@@ -195,14 +218,26 @@ void Run::hear(const StepOutcome& outcome) {
 
 void Run::catch_up() {
   step_.finish([&](const StepOutcome& outcome) { hear(outcome); });
+  share_statistics();
   pace_.count_catching_up();
+}
+
+// Where each rank keeps its own, rank 0's are the ones to validate with and to save.
+void Run::share_statistics() {
+  if (layout_.sync_batch_norm) return;
+  nn::NamedVariables buffers = model_.state();
+  const nn::NamedVariables parameters = model_.parameters();
+  std::erase_if(buffers, [&](const nn::NamedVariable& each) {
+    return std::ranges::count(parameters, each.name, &nn::NamedVariable::name) > 0;
+  });
+  distributed::synchronize(buffers, layout_);
 }
 
 bool Run::end_epoch() {
   Epoch epoch{.train_loss = at_.loss.mean()};
   if (data_.validation) {
-    epoch.validation =
-        evaluator_.run(data_.validation, training_.validation_batch_size(), options_.cancelled);
+    epoch.validation = evaluator_.run(data_.validation, training_.validation_batch_size(),
+                                      [&] { return cancelled(); });
     if (!epoch.validation) return false;
     if (!std::isfinite(epoch.validation->loss)) diverge("the validation loss");
   }
@@ -221,7 +256,7 @@ void Run::note_if_best() {
     return;
   }
   at_.best_epoch = epochs_done();
-  if (options_.keep_best) best_ = nn::values_of(training_.saved_state());
+  if (options_.keep_best) best_ = nn::values_of(held_state());
 }
 
 Progress Run::progress(int64_t epoch, double loss) const {
@@ -247,17 +282,31 @@ void Run::check_finite() const {
   for (const auto& [name, variable] : optimizer_.state()) {
     changed.push_back({"the optimizer's " + name, variable});
   }
-  if (const auto spoilt = first_not_finite(changed, plan_.device)) diverge(*spoilt);
+  const auto own = first_not_finite(distributed::held(changed), plan_.device);
+  for (const std::string& spoilt : layout_.group.exchange(own.value_or(""))) {
+    if (!spoilt.empty()) diverge(spoilt);
+  }
 }
 
 void Run::save() {
   check_finite();
   if (folder_ == nullptr) return;
-  const SavedPlacement placement{plan_.device.name(), plan_.device.threads(), plan_.precision,
-                                 plan_.deterministic, plan_.micro_batch_size};
-  folder_->save_state({settings_, placement, at_, frozen_parameters(model_),
-                       nn::values_of(training_.saved_state()), nn::values_of(optimizer_.state()),
-                       nn::values_of(step_.scaler().state()), best_});
+  const SavedPlacement placement{plan_.device.name(),   plan_.device.threads(), plan_.precision,
+                                 plan_.deterministic,   plan_.micro_batch_size, plan_.ranks,
+                                 plan_.tensor_parallel, plan_.sharding};
+  const RunVariables variables{training_.saved_state(), optimizer_.state(), step_.scaler().state()};
+  const auto own = [](const nn::NamedVariables& all) {
+    return nn::values_of(distributed::held(all));
+  };
+  const RunState state{settings_,
+                       placement,
+                       at_,
+                       frozen_parameters(model_),
+                       own(variables.model),
+                       own(variables.optimizer),
+                       own(variables.scaler),
+                       best_};
+  folder_->save_state(encode(state, variables, layout_));
   saved_step_ = at_.step;
   save_model();
 }
@@ -266,7 +315,11 @@ void Run::save_model() {
   if (best_.empty()) {
     folder_->save_model(nn::values_of(training_.saved_state()));
   } else if (saved_best_epoch_ != at_.best_epoch) {
-    folder_->save_model(best_);
+    nn::NamedTensors weights;
+    for (const auto& [name, variable] : training_.saved_state()) {
+      weights[name] = detail::whole_from_held(variable, best_.at(name));
+    }
+    folder_->save_model(std::move(weights));
     saved_best_epoch_ = at_.best_epoch;
   }
 }
@@ -279,7 +332,7 @@ TrainResult Run::result(Ending ending) const {
                      .history = at_.history,
                      .best_epoch = at_.best_epoch,
                      .data_wait_share = pace_.wait_share(),
-                     .peak_bytes = peak_bytes(plan_.device),
+                     .peak_bytes = layout_.world().largest(peak_bytes(plan_.device)),
                      .energy = energy_.read(),
                      .skipped_steps = step_.scaler().skipped().item<int64_t>()};
   if (step_.scales_loss()) result.loss_scale = step_.scaler().factor().item();
@@ -291,6 +344,49 @@ TrainResult Run::result(Ending ending) const {
   return result;
 }
 
+// Ranks that differ would hang, or worse, train on in silence.
+Settings agreed_settings(const Training& training) {
+  const auto& [model, optimizer, task, data, options, thrift, layout] = training;
+  const ProcessGroup& group = options.parallel.group;
+  if (options.checkpoint.folder.empty() && group.size() == 1) return {};
+  Settings settings = settings_of(model, optimizer, task, data, options);
+  Facts facts = facts_of(model, options);
+  facts.insert(settings.chosen.begin(), settings.chosen.end());
+  agree(group, std::move(facts));
+  agree(group, settings.derived);
+  return settings;
+}
+
+// Threads, micro-batches and sharding change the last bits of a sum, so a run that is resumed on
+// the same ranks keeps to those that it had. On other ranks it is promised less, and chooses anew.
+void keep_to(SavedPlacement& had, Training& training) {
+  distributed::Layout& layout = training.layout;
+  if (had.ranks != layout.group.size() || had.tensor_parallel != layout.row->size) {
+    had.threads = 0;
+    return;
+  }
+  layout.sharding = training.options.parallel.sharding.value_or(had.sharding);
+  if (training.options.micro_batch_size > 0) return;
+  training.thrift.micro_batch_size =
+      had.micro_batch_size > 0 ? had.micro_batch_size : training.share_size();
+}
+
+Placement place_run(const Training& training, const SavedPlacement* had) {
+  const TrainOptions& options = training.options;
+  Execution execution = options.execution;
+  if (had != nullptr && execution.threads == 0) execution.threads = had->threads;
+  execution = for_rank(std::move(execution), training.layout.group);
+  // The ranks of a row each work out the gradients of what they all keep, and must not drift apart.
+  execution.deterministic = execution.deterministic || training.layout.row->size > 1;
+  Placement placement = had != nullptr
+                            ? place_again(execution, *had, options.checkpoint.folder.string())
+                            : place(execution, [&](const CompileOptions& compiling) {
+                                return plan_run(training, compiling);
+                              });
+  agree(training.layout.group, facts_of(placement));
+  return placement;
+}
+
 }  // namespace
 
 TrainResult train(nn::Module& model, nn::Optimizer& optimizer, const Task& task, const Split& data,
@@ -298,37 +394,42 @@ TrainResult train(nn::Module& model, nn::Optimizer& optimizer, const Task& task,
   const Clock::time_point start = Clock::now();
   check_run(optimizer, task, data, options);
   const Task completed = complete(task, model);
+  Training training{model, optimizer, completed, data, options};
+  const Settings settings = agreed_settings(training);
+  distributed::Layout& layout = training.layout = distributed::Layout(options.parallel);
+  distributed::divide_layers(model, layout.row);
 
   std::optional<RunFolder> folder;
-  if (!options.checkpoint.folder.empty()) folder.emplace(options.checkpoint);
+  if (!options.checkpoint.folder.empty()) folder.emplace(options.checkpoint, layout.group);
   std::optional<RunState> saved = folder ? folder->take_saved() : std::nullopt;
+  if (saved) keep_to(saved->placement, training);
   const UseMode mode(model, true);
-  Training training{model, optimizer, completed, data, options};
-  const Placement placement =
-      saved ? place_again(options.execution, saved->placement, options.checkpoint.folder.string())
-            : place(options.execution,
-                    [&](const CompileOptions& compiling) { return plan_run(training, compiling); });
+  distributed::distribute(model, optimizer, layout);
+  const Placement placement = place_run(training, saved ? &saved->placement : nullptr);
 
   const UseDevice host(host_of(placement.device));
-  // Micro-batches change the last bits of a sum, so a resumed run keeps to those that it had.
-  if (saved && options.micro_batch_size == 0) {
-    const int64_t had = saved->placement.micro_batch_size;
-    training.thrift.micro_batch_size = had > 0 ? had : batch_size_of(options);
-  }
   const int64_t limit = memory_limit(options, placement.device);
   std::optional<Run> run;
   const auto prepare = [&] {
-    run.emplace(training, placement, folder ? &*folder : nullptr);
+    run.reset();
+    distributed::distribute(model, optimizer, layout);
+    run.emplace(training, placement, settings, folder ? &*folder : nullptr);
     if (saved) run->restore(*saved);
     return run->plan(limit);
   };
-  if (!prepare()) {
+  bool fits = prepare();
+  while (!fits && !options.parallel.sharding && layout.column->size > 1 &&
+         layout.sharding != Sharding::Weights) {
+    layout.sharding = static_cast<Sharding>(static_cast<int>(layout.sharding) + 1);
+    fits = prepare();
+  }
+  if (!fits) {
     run.reset();
     training.thrift = fit_run(training, options_for(placement, options.execution), limit);
     std::ignore = prepare();
   }
   saved.reset();
-  TrainResult result = run->run();
+  TrainResult result = run.value().run();
   result.seconds = seconds_since(start);
   return result;
 }

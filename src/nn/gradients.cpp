@@ -63,7 +63,11 @@ Tensor global_norm(const Tensors& grads) {
 Tensors clip_by_global_norm(const Tensors& grads, double limit) {
   const bool sound = limit > 0;
   if (!sound) fail("clip_by_global_norm: the limit must be above 0, not {}.", limit);
-  const Tensor scale = minimum(limit / (global_norm(grads) + 1e-6), 1);
+  return clip(grads, global_norm(grads), limit);
+}
+
+Tensors clip(const Tensors& grads, const Tensor& norm, double limit) {
+  const Tensor scale = minimum(limit / (norm + 1e-6), 1);
   Tensors clipped;
   for (const Tensor& grad : grads) clipped.push_back(cast(grad * scale, grad.dtype()));
   return clipped;

@@ -14,6 +14,9 @@ void check_gradients(std::string_view owner, const NamedVariables& parameters,
 /// whatever else the backward pass gives, keeps each of those programs from repeating that pass.
 void eval_together(Tensors grads, const Tensors& others);
 
+/// `clip_by_global_norm`, for gradients whose global norm is `norm`.
+[[nodiscard]] Tensors clip(const Tensors& grads, const Tensor& norm, double limit);
+
 /// `value_and_grad` by those of `parameters` that are not frozen. Throws `Error` if `loss` reads
 /// none of them, as when it was worked out beforehand.
 [[nodiscard]] ValueAndGrad differentiate(std::string_view owner, const NamedVariables& parameters,

@@ -9,6 +9,7 @@
 #include "nn/checks.h"
 #include "nn/linears.h"
 #include "nn/named.h"
+#include "tensor/division.h"
 
 namespace impel::nn {
 namespace {
@@ -106,7 +107,12 @@ void merge_lora(Module& model) {
     const LowRankUpdate lora = std::exchange(layer->lora, {});
     if (!lora.a.defined()) continue;
     const Tensor update = matmul(lora.b, lora.a) * lora.scale;
-    layer->weight = Variable(layer->weight + (layer->transposed ? transpose(update) : update));
+    const Tensor merged = layer->weight + (layer->transposed ? transpose(update) : update);
+    if (detail::division_of(layer->weight) != nullptr) {
+      layer->weight.assign(merged);  // So that it stays divided.
+    } else {
+      layer->weight = Variable(merged);
+    }
   }
   model.unfreeze();
 }

@@ -1,15 +1,17 @@
 #include "impel/nn/optimizers.h"
 
 #include <algorithm>
-#include <cmath>
 #include <numeric>
 
 #include "base/format.h"
 #include "impel/gradient.h"
 #include "impel/ops.h"
+#include "nn/adam.h"
 #include "nn/checks.h"
 #include "nn/gradients.h"
+#include "nn/holding.h"
 #include "nn/named.h"
+#include "tensor/division.h"
 
 namespace impel::nn {
 namespace {
@@ -21,30 +23,9 @@ Tensor checked_rate(double rate) {
   return scalar(static_cast<float>(rate));
 }
 
-void check_beta(std::string_view name, double beta) {
-  const bool sound = beta >= 0 && beta < 1;
-  if (!sound) fail("AdamW: {} must be at least 0 and below 1, not {}.", name, beta);
-}
-
-// 1 - beta^count. Written so, f32 would lose half its digits when beta is 0.999.
-Tensor bias_correction(double beta, const Tensor& count) {
-  if (beta == 0) return ones_like(count);
-  const Tensor half = tanh(count * (-std::log(beta) / 2));
-  return 2 * half / (1 + half);
-}
-
-Tensor element(const Tensor& list, int64_t index) {
-  return reshape(slice(list, 0, index, index + 1), {});
-}
-
-// Assigns all the values, or with a false `when`, none.
-void commit(Variables variables, Tensors values, const Tensor& when) {
-  for (size_t i = 0; i < values.size(); ++i) {
-    values[i] = cast(values[i], variables[i].dtype());
-    if (when.defined()) values[i] = where(when, values[i], variables[i]);
-  }
-  eval(values);
-  for (size_t i = 0; i < values.size(); ++i) variables[i].assign(values[i]);
+// The new value in the type of the old, or with a false `when`, the old.
+Tensor committed(const Tensor& next, const Tensor& old, const Tensor& when) {
+  return when.defined() ? where(when, cast(next, old.dtype()), old) : cast(next, old.dtype());
 }
 
 }  // namespace
@@ -72,28 +53,70 @@ void Optimizer::update(const Tensors& grads, const Tensor& when) {
     fail("{}: the condition of an update must be bool[], not {}.", kName, when.type());
   }
   eval_together(grads, when.defined() ? Tensors{when} : Tensors{});
+  for (const Variables& own : moments_) {
+    if (own.empty() || detail::division_of(own[0]) == nullptr) continue;
+    fail("{}: its state is divided among ranks, so only train() can go on with it.", kName);
+  }
+  Holding whole;
+  update(grads, when, whole);
+}
 
+void Optimizer::commit(const Update& update, const Tensor& when, Holding& holding) {
+  const Variable& weight = parameters_[update.index].variable;
+  const Variables& moments = moments_[update.index];
+  Tensors values;
+  for (size_t m = 0; m < moments.size(); ++m) {
+    values.push_back(committed(update.moments[m], detail::held(moments[m]), when));
+  }
+  values.push_back(committed(update.weight, holding.read(weight), when));
+  eval(values);
+  for (size_t m = 0; m < moments.size(); ++m) detail::held(moments[m]).assign(values[m]);
+  holding.write(weight, values.back());
+}
+
+void Optimizer::update(const Tensors& grads, const Tensor& when, Holding& holding) {
   // A parameter that is unfrozen late must get the bias corrections of its own first steps.
   std::vector<int64_t> moving;
   for (const auto& [name, variable] : parameters_) moving.push_back(variable.trainable() ? 1 : 0);
   const Tensor counts = parameter_steps_ + Tensor(moving, parameter_steps_.shape());
   const Rule apply = rule(learning_rate(), cast(counts, DType::F32));
 
+  // Those that need norms wait for one another, so that ranks exchange all of them at once.
+  std::vector<Update> unfinished;
+  Variables measured;
+  Tensors squares;
   auto grad = grads.begin();
   for (int64_t i = 0; i < std::ssize(parameters_); ++i) {
     if (moving[i] == 0) continue;
-    Variables changed = moments_[i];
     const Variable& weight = parameters_[i].variable;
-    Update next{.index = i,
-                .grad = cast(*grad++, DType::F32),
-                .weight = cast(weight, DType::F32),
-                .moments = Tensors(changed.begin(), changed.end())};
+    Update next{.index = i, .grad = cast(*grad++, DType::F32)};
+    next.weight = cast(holding.read(weight), DType::F32);
+    for (const Variable& moment : moments_[i]) next.moments.push_back(detail::held(moment));
     apply(next);
-    changed.push_back(weight);
-    next.moments.push_back(next.weight);
-    commit(std::move(changed), std::move(next.moments), when);
+    for (const Tensor& x : next.norms_of) {
+      measured.push_back(weight);
+      squares.push_back(sum(square(x)));
+    }
+    if (next.finish) {
+      unfinished.push_back(std::move(next));
+    } else {
+      commit(next, when, holding);
+    }
   }
-  commit({steps_, parameter_steps_}, {steps_ + 1, counts}, when);
+  squares = holding.totals(measured, squares);
+  auto total = squares.begin();
+  for (Update& next : unfinished) {
+    Tensors norms;
+    while (norms.size() < next.norms_of.size()) norms.push_back(sqrt(*total++));
+    next.finish(next, norms);
+    commit(next, when, holding);
+  }
+
+  const Tensors counted{committed(steps_ + 1, steps_, when),
+                        committed(counts, parameter_steps_, when)};
+  eval(counted);
+  steps_.assign(counted[0]);
+  parameter_steps_.assign(counted[1]);
 }
 
 Tensor Optimizer::minimize(const std::function<Tensor()>& loss) {
@@ -177,8 +200,8 @@ bool is_matrix(const NamedVariable& parameter) { return parameter.variable.shape
 AdamW::AdamW(const NamedVariables& parameters, AdamWOptions options)
     : Optimizer(parameters, {"exp_avg", "exp_avg_sq"}, options.learning_rate, options.schedule),
       options_(std::move(options)) {
-  check_beta("beta1", options_.beta1);
-  check_beta("beta2", options_.beta2);
+  check_beta("AdamW", "beta1", options_.beta1);
+  check_beta("AdamW", "beta2", options_.beta2);
   check_not_negative("AdamW", "epsilon", options_.epsilon);
   check_not_negative("AdamW", "the weight decay", options_.weight_decay);
   for (const NamedVariable& parameter : Optimizer::parameters()) {
@@ -206,10 +229,9 @@ Optimizer::Rule AdamW::rule(const Tensor& rate, const Tensor& counts) const {
   const Tensor root_scales = rsqrt(bias_correction(options_.beta2, counts));
   const Tensor kept = 1 - rates * options_.weight_decay;
   return [=, this](Update& update) {
-    Tensor& mean = update.moments[0];
-    Tensor& power = update.moments[1];
-    mean = options_.beta1 * mean + (1 - options_.beta1) * update.grad;
-    power = options_.beta2 * power + (1 - options_.beta2) * square(update.grad);
+    follow_gradient(update.moments, update.grad, options_.beta1, options_.beta2);
+    const Tensor& mean = update.moments[0];
+    const Tensor& power = update.moments[1];
     if (decays_[update.index]) {
       update.weight = update.weight * (kept.rank() == 0 ? kept : element(kept, update.index));
     }

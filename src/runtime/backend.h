@@ -20,7 +20,8 @@ class Executable {
   /// Runs them in order. Throws `Error` if an index is out of range, and runs no more.
   virtual void run(Buffers buffers) = 0;
 
-  /// Likewise, but waits for them, and gives each one's time.
+  /// Likewise, but waits for them, and gives each one's time. After those comes, for each
+  /// collective, the time from its start until it was over.
   virtual void run_timed(Buffers buffers, std::span<double> seconds);
 
   // The rest is for a device with memory of its own.

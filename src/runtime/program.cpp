@@ -1,5 +1,7 @@
 #include "runtime/program.h"
 
+#include <algorithm>
+
 #include "base/fail.h"
 #include "base/format.h"
 
@@ -26,6 +28,11 @@ void Program::check_fits() const {
       "values and {} for results), but the device has {}",
       format_bytes(needed), format_bytes(inputs), format_bytes(plan_.arena_bytes),
       format_bytes(results), format_bytes(memory_bytes_));
+}
+
+size_t Program::timings() const {
+  return plan_.launches.size() +
+         std::ranges::count(plan_.launches, ir::Op::Collective, &compiler::Launch::op);
 }
 
 void Program::run(std::span<double> seconds) {

@@ -27,7 +27,10 @@ class Program {
   void bind_input(size_t index, std::byte* data) { buffers_[index] = data; }
   void bind_result(size_t index, std::byte* data) { buffers_[plan_.inputs.size() + index] = data; }
 
-  /// If `seconds` is not empty, it takes each launch's time.
+  /// How many times `Executable::run_timed` gives.
+  [[nodiscard]] size_t timings() const;
+
+  /// If `seconds` is not empty, it takes those.
   void run(std::span<double> seconds = {});
 
   /// Stops keeping the arena alive for the next run.

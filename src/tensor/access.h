@@ -20,15 +20,19 @@ struct TensorState {
   StoragePtr storage;
 };
 
+struct Division;
+
 struct VariableState {
   /// Makes sure that no tensor sees the storage, so that it may be written in place.
   std::byte* memory_to_write(runtime::DeviceMemory* place);
 
   TensorType type;
-  /// Never null. A tensor read from the variable shares it until it is next written.
+  /// Null only if it is divided. A tensor read from the variable shares it until it is next
+  /// written.
   StoragePtr storage;
   Switch trainable;
   uint64_t version = 0;
+  std::shared_ptr<const Division> division;
 };
 
 using VariablePtr = std::shared_ptr<VariableState>;

@@ -61,6 +61,7 @@ class Specialization {
   [[nodiscard]] bool serves(const Arguments& arguments, TypeOf type_of) const {
     return std::ranges::equal(types_, arguments, {}, {}, type_of) &&
            std::ranges::all_of(guards_, [](const auto& g) { return *g.first == g.second; }) &&
+           std::ranges::none_of(variables_, [](const auto& v) { return !v.variable->storage; }) &&
            (!generator_ || generator_ == generator_step());
   }
 
@@ -87,7 +88,7 @@ class Specialization {
       program_->bind_result(results.size(), storage->copy_in(program_->memory()));
       results.push_back(Access::tensor({}, std::move(storage)));
     }
-    std::vector<double> seconds(options.on_run ? program_->plan().launches.size() : 0);
+    std::vector<double> seconds(options.on_run ? program_->timings() : 0);
     program_->run(seconds);
     if (options.on_run) options.on_run(info(), seconds);
     for (const auto& [flag, on] : outcomes_) *flag = on;

@@ -24,7 +24,8 @@ struct Cached {
 bool is_worth_keeping(const ir::Graph& graph) {
   return graph.nodes.size() <= kMostNodes &&
          std::ranges::none_of(graph.nodes, [](const ir::NodePtr& node) {
-           return node->op == ir::Op::Custom || node->op == ir::Op::Host;
+           return node->op == ir::Op::Custom || node->op == ir::Op::Host ||
+                  node->op == ir::Op::Collective;
          });
 }
 

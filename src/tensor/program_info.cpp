@@ -77,6 +77,18 @@ void describe_attention(const Launch& launch, LaunchCost& cost) {
       (weight_of(ir::Fn::Exp) + (options.dropout > 0 ? weight_of(ir::Fn::Uniform) : 0));
 }
 
+void describe_collective(const Launch& launch, LaunchCost& cost) {
+  const auto& collective = std::get<ir::CollectiveAttrs>(launch.attrs);
+  const bool starts = launch.op == Op::Collective;
+  cost.kind = starts ? LaunchCost::Kind::Collective : LaunchCost::Kind::Wait;
+  cost.count = collective.ranks->size;
+  if (starts) cost.op = name_of(collective.exchange);
+  for (size_t i = 0; i < launch.outputs.size(); ++i) {
+    cost.rows +=
+        std::max(launch.inputs[i].shape().elements(), launch.outputs[i].shape().elements());
+  }
+}
+
 LaunchCost cost_of(const Launch& launch) {
   LaunchCost cost{.flops = launch.cost.flops,
                   .bytes = launch.cost.bytes,
@@ -96,6 +108,10 @@ LaunchCost cost_of(const Launch& launch) {
     attrs = &region.product->attrs;
   }
   cost.op = ir::record(op).name;
+  if (op == Op::Collective || op == Op::Wait) {
+    describe_collective(launch, cost);
+    return cost;
+  }
   if (op == Op::Attention || op == Op::AttentionGrad) {
     describe_attention(launch, cost);
     return cost;

@@ -4,6 +4,7 @@
 #include "base/fail.h"
 #include "base/format.h"
 #include "ir/build.h"
+#include "tensor/division.h"
 #include "tensor/evaluate.h"
 #include "tensor/trace.h"
 
@@ -67,6 +68,8 @@ Tensor Variable::value() const {
     watch->reads_.push_back(*this);
   }
   if (const ir::Value mark = GradientScope::mark_of(*state_)) return detail::wrap(mark);
+  if (const auto& division = state_->division)
+    return division->whole_from(division->piece, shape());
   if (Trace* trace = Trace::active()) return detail::wrap(trace->use(state_).current);
   const ir::DataAttrs data{.source = state_->storage, .of_variable = true};
   return Access::tensor(ir::make(ir::Op::Data, {}, data), state_->storage);
@@ -76,6 +79,9 @@ void Variable::assign(const Tensor& value) {
   if (value.type() != type())
     fail("cannot assign a {} tensor to a {} variable", value.type(), type());
   GradientScope::forget(*state_);
+  if (const auto& division = state_->division) {
+    return Variable(division->piece).assign(division->piece_of(value));
+  }
   if (Trace* trace = Trace::active()) {
     Trace::Use& use = trace->use(state_);
     use.current = ir::stop_gradient(detail::value_of(value));
@@ -90,7 +96,10 @@ bool Variable::trainable() const { return Access::state(*this)->trainable.get();
 
 void Variable::set_trainable(bool trainable) { Access::state(*this)->trainable.set(trainable); }
 
-uint64_t Variable::version() const { return Access::state(*this)->version; }
+uint64_t Variable::version() const {
+  const detail::VariableState& state = *Access::state(*this);
+  return state.version + (state.division ? state.division->piece.version() : 0);
+}
 
 WatchVariables::WatchVariables() : outer_(std::exchange(active_watch, this)) {}
 

@@ -134,7 +134,14 @@ TEST_F(Moving, ARunWhoseDeviceIsGoneGoesOnWhereItIsToldTo) {
   Problem(folder).train_until(2);
   RunState state = decode_run_state(load_resume_state(folder).value(), "");
   state.placement = {"cuda:99", 1, Precision::Tf32};
-  CheckpointWriter(folder).save_state(encode(state));
+  const auto variables_of = [](const nn::NamedTensors& values) {
+    nn::NamedVariables variables;
+    for (const auto& [name, value] : values) variables.push_back({name, Variable(value)});
+    return variables;
+  };
+  const RunVariables variables{variables_of(state.model), variables_of(state.optimizer),
+                               variables_of(state.scaler)};
+  CheckpointWriter(folder).save_state(encode(state, variables, {}));
 
   EXPECT_THAT(error_of([&] { return Problem(folder).resume(); }),
               AllOf(HasSubstr("on cuda:99, where it ran"), HasSubstr("Name another device")));

@@ -7,6 +7,8 @@
 
 namespace impel::nn {
 
+class Holding;
+
 /// Turns gradients into changes of weights. All its state is in variables, which take no memory
 /// until they are used, so an update can be part of a compiled step:
 ///
@@ -54,11 +56,16 @@ class Optimizer {
 
  protected:
   /// One parameter's part in an update, all in f32. A rule replaces `weight` and `moments`.
+  ///
+  /// A rank may be given only some of the elements, flattened, so a rule must treat each by itself.
+  /// If it needs the L2 norms of whole tensors, it lists them, and does the rest in `finish`.
   struct Update {
     int64_t index;  ///< Its place in `parameters()`.
     Tensor grad;
     Tensor weight;
     Tensors moments;
+    Tensors norms_of = {};
+    std::function<void(Update&, const Tensors& norms)> finish = {};
   };
   using Rule = std::function<void(Update&)>;
 
@@ -71,6 +78,11 @@ class Optimizer {
   [[nodiscard]] virtual Rule rule(const Tensor& rate, const Tensor& counts) const = 0;
 
  private:
+  friend class Holding;
+
+  void update(const Tensors& grads, const Tensor& when, Holding& holding);
+  void commit(const Update& update, const Tensor& when, Holding& holding);
+
   NamedVariables parameters_;
   std::vector<std::string> moment_names_;
   std::vector<Variables> moments_;
@@ -128,6 +140,54 @@ class AdamW : public Optimizer {
   AdamWOptions options_;
   std::vector<bool> decays_;
   std::vector<float> rate_scales_;
+};
+
+struct LAMBOptions {
+  double learning_rate = 1e-3;
+  double beta1 = 0.9;
+  double beta2 = 0.999;
+  double epsilon = 1e-6;
+  double weight_decay = 1e-2;
+  /// Which parameters decay and have their steps scaled. The others take Adam's.
+  std::function<bool(const NamedVariable&)> adapts = is_matrix;
+  Schedule schedule = {};
+};
+
+/// For large batches (You et al., 2020): AdamW, with each step scaled to the norm of its weight.
+class LAMB : public Optimizer {
+ public:
+  explicit LAMB(const NamedVariables& parameters, LAMBOptions options = {});
+  [[nodiscard]] std::map<std::string, std::string> settings() const override;
+
+ private:
+  [[nodiscard]] Rule rule(const Tensor& rate, const Tensor& counts) const override;
+
+  LAMBOptions options_;
+  std::vector<bool> adapts_;
+};
+
+struct LARSOptions {
+  double learning_rate = 1;
+  double momentum = 0.9;
+  double weight_decay = 0;
+  double trust = 1e-3;  ///< The norm that a gradient is given, as a share of its weight's.
+  double epsilon = 1e-8;
+  /// Which parameters decay and have their gradients scaled. The others take SGD's steps.
+  std::function<bool(const NamedVariable&)> adapts = is_matrix;
+  Schedule schedule = {};
+};
+
+/// For large batches (You et al., 2017): SGD, with each gradient scaled to the norm of its weight.
+class LARS : public Optimizer {
+ public:
+  explicit LARS(const NamedVariables& parameters, LARSOptions options = {});
+  [[nodiscard]] std::map<std::string, std::string> settings() const override;
+
+ private:
+  [[nodiscard]] Rule rule(const Tensor& rate, const Tensor& counts) const override;
+
+  LARSOptions options_;
+  std::vector<bool> adapts_;
 };
 
 /// The L2 norm of all of `grads` together, an f32 scalar.

@@ -9,6 +9,7 @@
 #include "base/fail.h"
 #include "base/machine.h"
 #include "ir/op_record.h"
+#include "runtime/exchanges.h"
 
 namespace impel::cpu {
 namespace {
@@ -53,28 +54,37 @@ Prepare* preparer_for(Op op) {
   }
 }
 
+bool is_exchange(const Launch& launch) {
+  return launch.op == Op::Collective || launch.op == Op::Wait;
+}
+
 class Executable final : public runtime::Executable {
  public:
   Executable(const compiler::Plan& plan, int threads) : launches_(plan.launches) {
-    for (const Launch& launch : launches_)
-      kernels_.push_back(preparer_for(launch.op)(launch, threads));
+    for (const Launch& launch : launches_) {
+      kernels_.push_back(is_exchange(launch) ? Kernel{} : preparer_for(launch.op)(launch, threads));
+    }
   }
 
   void run(Buffers buffers) override {
-    for (size_t i = 0; i < kernels_.size(); ++i) launch(i, buffers);
+    runtime::Exchanges exchanges;
+    for (size_t i = 0; i < kernels_.size(); ++i) launch(i, buffers, exchanges);
   }
 
   void run_timed(Buffers buffers, std::span<double> seconds) override {
+    runtime::Exchanges exchanges(seconds.subspan(kernels_.size()));
     auto start = std::chrono::steady_clock::now();
     for (size_t i = 0; i < kernels_.size(); ++i) {
-      launch(i, buffers);
+      launch(i, buffers, exchanges);
       const auto end = std::chrono::steady_clock::now();
       seconds[i] = std::chrono::duration<double>(end - std::exchange(start, end)).count();
     }
   }
 
  private:
-  void launch(size_t i, Buffers buffers) {
+  void launch(size_t i, Buffers buffers, runtime::Exchanges& exchanges) {
+    if (launches_[i].op == Op::Collective) return exchanges.start(launches_[i], buffers);
+    if (launches_[i].op == Op::Wait) return exchanges.wait();
     const int workspace = launches_[i].workspace;
     kernels_[i].run(buffers, workspace < 0 ? nullptr : buffers[workspace]);
   }
@@ -100,7 +110,7 @@ class Backend final : public runtime::Backend {
   [[nodiscard]] const ir::Target& target() const override { return target_; }
 
   [[nodiscard]] int64_t workspace_bytes(const Launch& launch) const override {
-    return preparer_for(launch.op)(launch, threads_).workspace_bytes;
+    return is_exchange(launch) ? 0 : preparer_for(launch.op)(launch, threads_).workspace_bytes;
   }
 
   [[nodiscard]] std::unique_ptr<runtime::Executable> load(

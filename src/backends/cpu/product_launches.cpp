@@ -55,6 +55,7 @@ AttentionProblem attention_problem(const Launch& launch) {
           .causal = options.causal,
           .from_end = options.from_end,
           .dropout = options.dropout,
+          .other_heads = options.other_heads,
           .q = strides(0),
           .k = strides(1),
           .v = strides(2),

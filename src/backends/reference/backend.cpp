@@ -37,6 +37,8 @@ Kernel* kernel_for(Op op) {
     case Op::Normalize: return normalize;
     case Op::CrossEntropy: return cross_entropy;
     case Op::Attention: return attention;
+    case Op::Collective:
+    case Op::Wait: fail("the reference device cannot work with other ranks; use cpu");
     default: fail<InternalError>("the reference has no kernel for {}", ir::record(op).name);
   }
 }

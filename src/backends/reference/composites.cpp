@@ -50,9 +50,10 @@ class Attention {
       return out[1].set({b, h, i}, -kInfinity);
     }
     out[1].set({b, h, i}, to_log_probabilities(row));
+    const size_t line = out[1].flat({b, h, i}) + b * options_.other_heads * in_[0].shape[1];
     const size_t result = out[0].flat({b, i, h, 0});
     for (int64_t j = 0; j < std::ssize(row); ++j) {
-      const double weight = std::exp(row[j]) * kept(out[1].flat({b, h, i}) * in_[1].shape[1] + j);
+      const double weight = std::exp(row[j]) * kept(line * in_[1].shape[1] + j);
       const size_t value = in_[2].flat({b, j, h / group_, 0});
       for (int64_t d = 0; d < in_[2].shape[3]; ++d) {
         Number& total = out[0].elements[result + d];

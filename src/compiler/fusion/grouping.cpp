@@ -259,7 +259,9 @@ std::vector<Group> group_nodes(const Graph& graph, const Target& target, bool me
     const bool follows = std::ranges::any_of(node->inputs, [&](const Value& input) {
       return unready.contains(base_of(input).node.get());
     });
-    if (node->phase == Phase::Forward && (follows || grouper.interrupts(*node))) {
+    // A collective keeps its place, or it might come to depend on one whose turn is later.
+    if (node->phase == Phase::Forward && node->op != Op::Collective &&
+        (follows || grouper.interrupts(*node))) {
       waiting.push_back(node);
       unready.insert(node.get());
       continue;

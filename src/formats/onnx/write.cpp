@@ -67,6 +67,7 @@ class ModelWriter {
       const size_t padding = -written_ % kExternalAlignment;
       external_->write(std::string(padding, '\0'));
       external_->write(data);
+      release_if_mapped(data);
       out.message(13, encode_entry("location", external_->path().filename().string()));
       out.message(13, encode_entry("offset", std::to_string(written_ + padding)));
       out.message(13, encode_entry("length", std::to_string(data.size())));
@@ -177,7 +178,10 @@ void write_model(const Model& model, const Path& file, int64_t most_bytes,
     message = ModelWriter(external.emplace(file.string() + ".data")).encode(model);
     external->finish();
   }
-  message.write([&](View bytes) { out.write(bytes); });
+  message.write([&](View bytes) {
+    out.write(bytes);
+    release_if_mapped(bytes);
+  });
   out.finish();
   if (ready) ready();
   if (external) external->commit();

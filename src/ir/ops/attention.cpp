@@ -56,9 +56,12 @@ Value visible_keys(const Values& in, const AttentionAttrs& options, const Value&
   return both(visible, less_equal(key, last));
 }
 
-Value drop(const Value& weights, const Value& random, float probability) {
+Value drop(const Value& weights, const Value& random, const AttentionAttrs& options) {
+  const float probability = options.dropout;
   const auto part = [&](int i) { return reshape(slice(random, 0, i, 1), {1, 1, 1, 1}); };
-  const Value counter = make(Op::Iota, {}, weights.shape()) + part(1);
+  const int64_t heads = weights.shape()[1];
+  const Value places = make(Op::Iota, {}, weights.shape().with_dim(1, heads + options.other_heads));
+  const Value counter = slice(places, 1, 0, heads) + part(1);
   const Value dropped = less(binary(Fn::Uniform, part(0), counter), probability);
   return zero_if(dropped, weights / (1.0 - probability));
 }
@@ -85,7 +88,7 @@ Values decompose_attention(const Values& in, const Attrs& attrs) {
   const Value exponentials = exp(scores - zero_if(blind, largest));
   const Value total = where(blind, filled_like(largest, 1), sum(exponentials, {3}));
   Value weights = exponentials / total;
-  if (options.random != kAbsent) weights = drop(weights, in[options.random], options.dropout);
+  if (options.random != kAbsent) weights = drop(weights, in[options.random], options);
 
   const Value out = permute(matmul(weights, unpadded(in[2])), {0, 2, 1, 3});
   const Shape& rows = total.shape();

@@ -16,6 +16,7 @@ extern const OpRecord matmul_op, conv_op, conv_input_grad_op, conv_weight_grad_o
 extern const OpRecord host_op, mark_op, stop_gradient_op, custom_op, fused_op;
 extern const OpRecord softmax_op, log_softmax_op, normalize_op, cross_entropy_op;
 extern const OpRecord attention_op, attention_grad_op;
+extern const OpRecord collective_op, wait_op;
 
 /// For what the front end has already seen to, so that only a faulty pass can break it.
 inline void expect(bool holds, std::string_view what) {

@@ -1,8 +1,10 @@
 #include <algorithm>
 
 #include "base/arithmetic.h"
+#include "base/fail.h"
 #include "base/machine.h"
 #include "impel/ops.h"
+#include "jobs/agreement.h"
 #include "jobs/choice/timing.h"
 #include "jobs/commands/subject.h"
 #include "jobs/step.h"
@@ -17,10 +19,13 @@ constexpr double kDefaultSeconds = 1;
 constexpr int64_t kLongRun = 100'000;
 
 Step training_step(const BenchJob& job, const Subject& subject, const CompileOptions& options) {
-  const auto step =
-      std::make_shared<TrainingStep>(*subject.model, *subject.optimizer, subject.task,
-                                     StepOptions{.seed = job.seed, .compile = options});
-  return {step->plan(fields_of(subject.batch), subject.batch[0].dim(0)).front(),
+  const distributed::Layout layout(job.parallel);
+  distributed::distribute(*subject.model, *subject.optimizer, layout);
+  const auto step = std::make_shared<TrainingStep>(
+      *subject.model, *subject.optimizer, subject.task,
+      StepOptions{.seed = job.seed, .compile = options, .layout = layout});
+  const int64_t samples = subject.batch[0].dim(0) * layout.column->size;
+  return {step->plan(fields_of(subject.batch), samples).front(),
           [step, &subject] { (*step)(subject.batch); }};
 }
 
@@ -42,17 +47,41 @@ std::vector<Round> time_steps(const BenchJob& job, const Device& device, Functio
     return rounds;
   }
   const Clock::time_point begin = Clock::now();
-  if (device.is_gpu()) rounds = time_rounds(device, step, kDefaultSeconds);
-  while (rounds.size() < kFewestRounds || seconds_since(begin) < kDefaultSeconds) {
+  const ProcessGroup& group = job.parallel.group;
+  if (device.is_gpu() && group.size() == 1) rounds = time_rounds(device, step, kDefaultSeconds);
+  while (group.any(rounds.size() < kFewestRounds || seconds_since(begin) < kDefaultSeconds)) {
     rounds.push_back(time_round(device, step));
   }
   return rounds;
 }
 
+// With no batch size, each rank takes the usual one.
+BenchJob one_share_of(BenchJob job) {
+  const ProcessGroup& group = job.parallel.group;
+  Facts facts = facts_of(job.parallel);
+  facts.insert({{"the model", job.model},
+                {"the mode", job.mode},
+                {"the batch size", std::to_string(job.batch_size.value_or(0))},
+                {"the length", std::to_string(job.length.value_or(0))},
+                {"the image size", std::to_string(job.image_size.value_or(0))},
+                {"the number of steps", std::to_string(job.steps.value_or(0))}});
+  agree(group, std::move(facts));
+  if (group.size() > 1 && job.mode != "train") fail("only training is timed on several ranks");
+  const int shares = distributed::Layout(job.parallel).column->size;
+  if (job.batch_size && *job.batch_size % shares != 0) {
+    fail("to be timed, a batch of {} must divide among its {} ranks", *job.batch_size, shares);
+  }
+  if (job.batch_size) *job.batch_size /= shares;
+  job.execution = for_rank(std::move(job.execution), group);
+  return job;
+}
+
 }  // namespace
 
-BenchReport run_bench(const BenchJob& job) {
-  check_execution(job.execution);
+BenchReport run_bench(const BenchJob& given) {
+  check_execution(given.execution);
+  const BenchJob job = one_share_of(given);
+  const distributed::Layout layout(job.parallel);
   const UseGenerator random{Generator(job.seed)};
   const Subject subject = subject_of(job);
   const Placement placement = place(job.execution, [&](const CompileOptions& options) {
@@ -63,8 +92,8 @@ BenchReport run_bench(const BenchJob& job) {
   const auto [program, step] = step_of(job, subject, options_for(placement, job.execution));
   BenchReport report{
       .placement = placement,
-      .batch_size = subject.batch[0].dim(0),
-      .flops = program.flops,
+      .batch_size = subject.batch[0].dim(0) * layout.column->size,
+      .flops = program.flops * layout.group.size(),
       .launches = program.launches,
       .replays = program.replays,
       .planned_bytes = (device.is_gpu() ? 0 : resident_bytes()) + program.total_bytes()};
@@ -78,7 +107,8 @@ BenchReport run_bench(const BenchJob& job) {
   const std::vector<Round> rounds = time_steps(job, device, step);
   for (const Round& round : rounds) report.steps += round.calls;
   report.step_ms = 1e3 * median_seconds(rounds);
-  report.peak_bytes = peak_bytes(device);
+  report.planned_bytes = layout.world().largest(report.planned_bytes);
+  report.peak_bytes = layout.world().largest(peak_bytes(device));
   return report;
 }
 

@@ -1,6 +1,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <set>
 
@@ -16,6 +17,11 @@ namespace impel {
 namespace {
 
 constexpr double kNewHeadPace = 10;
+constexpr std::array kOptimizers{"adamw", "sgd", "lamb", "lars"};
+// LAMB's rate is a share of each weight's size, where AdamW's is absolute.
+constexpr double kLambPace = 5;
+// With this trust, the rate that suits SGD suits LARS, and so also the biases, which it leaves be.
+constexpr double kLarsTrust = 0.02;
 
 nn::Schedule make_schedule(const TrainJob& job, const Recipe& recipe, int64_t steps) {
   const int64_t warmup = job.warmup.value_or(std::min(recipe.warmup, steps / 10));
@@ -39,8 +45,8 @@ nn::Schedule make_schedule(const TrainJob& job, const Recipe& recipe, int64_t st
 
 // Checks all that can be checked before the data is read.
 TrainJob checked(TrainJob job) {
-  if (job.optimizer != "adamw" && job.optimizer != "sgd") {
-    fail("there is no optimizer '{}'. Use adamw or sgd.", job.optimizer);
+  if (std::ranges::count(kOptimizers, job.optimizer) == 0) {
+    fail("there is no optimizer '{}'. Use adamw, sgd, lamb or lars.", job.optimizer);
   }
   if (const double rate = job.learning_rate.value_or(1);
       !std::isfinite(static_cast<float>(rate)) || rate <= 0) {
@@ -65,8 +71,9 @@ TrainJob checked(TrainJob job) {
 }
 
 void follow(const Recipe& recipe, TrainJob& job) {
-  const bool is_sgd = job.optimizer == "sgd";
-  if (!job.learning_rate) job.learning_rate = is_sgd ? recipe.sgd_rate : recipe.learning_rate;
+  const bool is_sgd = job.optimizer == "sgd" || job.optimizer == "lars";
+  const double adaptive_rate = recipe.learning_rate * (job.optimizer == "lamb" ? kLambPace : 1);
+  if (!job.learning_rate) job.learning_rate = is_sgd ? recipe.sgd_rate : adaptive_rate;
   if (!job.weight_decay) job.weight_decay = is_sgd ? 0 : recipe.weight_decay;
   if (job.schedule.empty()) job.schedule = recipe.schedule;
   TrainOptions& options = job.options;
@@ -85,6 +92,20 @@ std::unique_ptr<nn::Optimizer> make_optimizer(const TrainJob& job, const Course&
                                                     .momentum = 0.9,
                                                     .weight_decay = *job.weight_decay,
                                                     .schedule = schedule});
+  }
+  if (job.optimizer == "lars") {
+    return std::make_unique<nn::LARS>(course.model->parameters(),
+                                      nn::LARSOptions{.learning_rate = *job.learning_rate,
+                                                      .weight_decay = *job.weight_decay,
+                                                      .trust = kLarsTrust,
+                                                      .schedule = schedule});
+  }
+  if (job.optimizer == "lamb") {
+    return std::make_unique<nn::LAMB>(course.model->parameters(),
+                                      nn::LAMBOptions{.learning_rate = *job.learning_rate,
+                                                      .beta2 = recipe.beta2,
+                                                      .weight_decay = *job.weight_decay,
+                                                      .schedule = schedule});
   }
   nn::AdamWOptions options{.learning_rate = *job.learning_rate,
                            .beta2 = recipe.beta2,
@@ -139,9 +160,11 @@ TrainReport run_train(const TrainJob& given) {
   TrainOptions options = job.options;
   std::optional<NewFolder> new_folder;
   TrainSetup& setup = course.setup;
-  if (options.checkpoint.folder.empty()) {
-    options.checkpoint.folder = new_folder.emplace(setup.architecture).path();
-  }
+  const ProcessGroup& group = options.parallel.group;
+  Path& folder = options.checkpoint.folder;
+  if (folder.empty() && group.rank() == 0) new_folder.emplace(setup.architecture);
+  const std::string made = group.exchange(new_folder ? new_folder->path().string() : "").front();
+  if (folder.empty()) folder = made;
 
   options.checkpoint.settings.merge(course.settings);
   options.checkpoint.settings.merge(settings_of(job, setup));

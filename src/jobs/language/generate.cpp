@@ -7,15 +7,47 @@
 #include "base/fail.h"
 #include "base/random_bits.h"
 #include "data/sequences.h"
+#include "formats/checksum.h"
+#include "jobs/agreement.h"
 #include "jobs/language/search.h"
+#include "jobs/pooling.h"
 #include "jobs/running.h"
 #include "models/language/decoder.h"
+#include "tensor/division.h"
 
 namespace impel {
 namespace {
 
 // Each step goes over the whole cache, and each doubling costs a program.
 constexpr int64_t kFirstRoom = 48;
+
+// Rows go their own ways with their own prompts, unless sharded weights keep them in step.
+bool divides_prompts(const LanguageModel& model) {
+  return std::ranges::none_of(model.parameters(), [](const nn::NamedVariable& each) {
+    return detail::division_of(detail::local(each.variable)) != nullptr;
+  });
+}
+
+void pool_results(std::span<const size_t> own, const distributed::Layout& layout,
+                  std::vector<Generation>& results) {
+  Tensors sent;
+  for (const size_t i : own) {
+    const auto& [text, tokens, reason] = results[i];
+    sent.push_back(Tensor(std::vector{static_cast<int64_t>(i), static_cast<int64_t>(reason)}, {2}));
+    sent.push_back(Tensor(tokens, {std::ssize(tokens)}));
+    sent.push_back(
+        Tensor::from_bytes({DType::U8, {std::ssize(text)}}, std::as_bytes(std::span(text))));
+  }
+  const Tensors all = pool(sent, layout);
+  for (size_t at = 0; at < all.size(); at += 3) {
+    const std::vector<int64_t> head = all[at].to_vector<int64_t>();
+    const std::span text = all[at + 2].bytes();
+    Generation& result = results.at(head[0]);
+    result.text.assign(reinterpret_cast<const char*>(text.data()), text.size());
+    result.tokens = all[at + 1].to_vector<int32_t>();
+    result.reason = static_cast<StopReason>(head[1]);
+  }
+}
 
 class Author {
  public:
@@ -29,6 +61,10 @@ class Author {
         rules_(settle_rules(model, tokenizer, options)),
         continues_(info_.structure == TransformerKind::Decoder) {
     for (size_t i = 0; i < prompts.size(); ++i) check(i);
+    agree(options.parallel.group, facts());
+    layout_ = distributed::Layout(options.parallel);
+    distributed::divide_layers(model, layout_.row);
+    in_step_ = divides_prompts(model) ? layout_.row.get() : &layout_.world();
   }
 
   [[nodiscard]] std::vector<Generation> run();
@@ -37,13 +73,17 @@ class Author {
   using Batch = std::span<const size_t>;
 
   void check(size_t index) const;
+  [[nodiscard]] Facts facts() const;
   [[nodiscard]] int64_t room_after(size_t index) const {
     return info_.context - (continues_ ? std::ssize(prompts_[index].ids) : 1);
   }
   [[nodiscard]] language::DecoderShape shape_for(Batch batch) const;
   [[nodiscard]] Workload plan(Batch batch, const CompileOptions& compiling) const;
   [[nodiscard]] std::unique_ptr<Search> search_for(size_t index) const;
-  [[nodiscard]] bool cancelled() const { return options_.cancelled && options_.cancelled(); }
+  [[nodiscard]] bool cancelled() const {
+    return in_step_->largest(options_.cancelled && options_.cancelled() ? 1 : 0) != 0;
+  }
+  void share(std::vector<float>& scores) const;
   void run_batch(Batch batch, const CompileOptions& compiling, std::vector<Generation>& results);
 
   const language::Model& model_;
@@ -53,6 +93,8 @@ class Author {
   const GenerateOptions& options_;
   Rules rules_;
   bool continues_;
+  distributed::Layout layout_;
+  runtime::Team* in_step_ = nullptr;  // The ranks that work on the same prompts.
 };
 
 void Author::check(size_t index) const {
@@ -68,6 +110,27 @@ void Author::check(size_t index) const {
     if (id >= 0 && id < info_.vocabulary) continue;
     fail("{} has the token {}, but the model has only {}", name, id, info_.vocabulary);
   }
+}
+
+Facts Author::facts() const {
+  if (options_.parallel.group.size() == 1) return {};
+  uint64_t hash = 0;
+  for (const Prompt& prompt : prompts_) hash = checksum(std::as_bytes(std::span(prompt.ids)), hash);
+  return {{"the model's config", model_.config},
+          {"the list of prompts", fmt::format("{} (fingerprint {:016x})", prompts_.size(), hash)},
+          {"the tensor-parallel degree", std::to_string(options_.parallel.tensor_parallel)},
+          {"the batch size", std::to_string(options_.batch_size.value_or(0))},
+          {"the way of choosing tokens",
+           fmt::format("{} beams, at most {} tokens, temperature {}, top-k {}, top-p {}, seed {}",
+                       rules_.beams, rules_.max_tokens, rules_.temperature, rules_.top_k,
+                       rules_.top_p, options_.seed)}};
+}
+
+// Unlike processors might round a tie differently, and the ranks would then part ways.
+void Author::share(std::vector<float>& scores) const {
+  std::byte* const data = std::as_writable_bytes(std::span(scores)).data();
+  const runtime::Transfer all{ir::Exchange::Broadcast, DType::F32, data, data, std::ssize(scores)};
+  in_step_->wait(in_step_->start({&all, 1}));
 }
 
 language::DecoderShape Author::shape_for(Batch batch) const {
@@ -122,6 +185,7 @@ void Author::run_batch(Batch batch, const CompileOptions& compiling,
   for (bool is_first = true; !cancelled(); is_first = false) {
     std::vector<float> scores =
         (is_first ? decoder.start(padded[0], padded[1]) : decoder.step(ids, parents)).to_vector();
+    share(scores);
     for (int64_t i = 0; i < std::ssize(searches); ++i) {
       if (searches[i]->is_done()) continue;
       searches[i]->advance(std::span(scores).subspan(i * each, each),
@@ -144,17 +208,22 @@ std::vector<Generation> Author::run() {
   std::vector<size_t> order(prompts_.size());
   std::iota(order.begin(), order.end(), size_t{0});
   std::ranges::stable_sort(order, std::greater(), [&](size_t i) { return prompts_[i].ids.size(); });
+  const size_t rows = layout_.group.size() / in_step_->size;
+  size_t turn = 0;
+  std::erase_if(order, [&](size_t) { return turn++ % rows != layout_.column->rank % rows; });
   const auto batch_at = [&](size_t first) {
     return Batch(order).subspan(first, std::min(batch_size, order.size() - first));
   };
 
-  const Placement placement = place(options_.execution, [&](const CompileOptions& compiling) {
-    return plan(batch_at(0), compiling);
-  });
+  const Placement placement =
+      place(for_rank(options_.execution, layout_.group),
+            [&](const CompileOptions& compiling) { return plan(batch_at(0), compiling); });
+  agree(layout_.group, facts_of(placement));
   const UseDevice host(host_of(placement.device));
   for (size_t first = 0; first < order.size() && !cancelled(); first += batch_size) {
     run_batch(batch_at(first), options_for(placement, options_.execution), results);
   }
+  if (rows > 1) pool_results(order, layout_, results);
   return results;
 }
 

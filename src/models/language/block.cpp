@@ -25,25 +25,38 @@ void Attention::visit(nn::Visitor& visitor) {
   for (const Part* part : {&norm, &query_, &key_, &value_, &joint_, &output_}) part->visit(visitor);
 }
 
+void Attention::divide(const runtime::TeamPtr& ranks) {
+  for (const Part* part : {&query_, &key_, &value_}) cut_outputs(*part, ranks);
+  cut_outputs(joint_, ranks, 3);
+  cut_inputs(output_, ranks);
+}
+
 Tensor Attention::by_head(const Tensor& x) const {
   return reshape(x, {x.dim(0), x.dim(1), x.dim(2) / depth_, depth_});
 }
 
 std::pair<Tensor, Memory> Attention::project(const Tensor& x, bool with_memory) const {
-  if (!joint_) return {by_head(query_(x)), with_memory ? memorize(x) : Memory{}};
-  const Tensors parts = split(joint_(x), 3, 2);
+  const Tensor input = hand_out(output_, x);
+  if (!joint_)
+    return {by_head(apply_first(query_, input)), with_memory ? memorize(input) : Memory{}};
+  const Tensors parts = split(apply_first(joint_, input), 3, 2);
   return {by_head(parts[0]), {by_head(parts[1]), by_head(parts[2])}};
 }
 
-Memory Attention::memorize(const Tensor& x) const { return {by_head(key_(x)), by_head(value_(x))}; }
+Memory Attention::memorize(const Tensor& x) const {
+  return {by_head(apply_first(key_, x)), by_head(apply_first(value_, x))};
+}
 
 Tensor Attention::attend(const Tensor& queries, const Memory& memory,
                          AttentionOptions options) const {
   const auto swapped = [](const Tensor& x) { return transpose(x, 1, 2); };
   options.dropout = training() ? dropouts_.attention : 0;
+  const auto [rank, size] = ranks_of(output_);
+  options.heads_before = rank * queries.dim(2);
+  options.heads_after = (size - 1 - rank) * queries.dim(2);
   const Tensor mixed =
       attention(swapped(queries), swapped(memory.keys), swapped(memory.values), options);
-  return drop(*this, output_(flatten(swapped(mixed), 2)), dropouts_.after_attention);
+  return drop(*this, apply_second(output_, flatten(swapped(mixed), 2)), dropouts_.after_attention);
 }
 
 Block::Block(size_t index, const StackDesign& stack, const Design& design)
@@ -72,6 +85,13 @@ void Block::visit(nn::Visitor& visitor) {
   for (const Part* part : {&feed_norm_, &gate_, &up_, &down_}) part->visit(visitor);
 }
 
+void Block::divide(const runtime::TeamPtr& ranks) {
+  self_.divide(ranks);
+  if (cross_) cross_->divide(ranks);
+  for (const Part* part : {&gate_, &up_}) cut_outputs(*part, ranks);
+  cut_inputs(down_, ranks);
+}
+
 Tensor Block::attend_to_itself(const Tensor& x, const Context& context) const {
   auto [queries, memory] = self_.project(x, true);
   if (context.rotation) {
@@ -84,8 +104,11 @@ Tensor Block::attend_to_itself(const Tensor& x, const Context& context) const {
 }
 
 Tensor Block::feed_forward(const Tensor& x) const {
-  const Tensor inner = gate_ ? activation_(gate_(x)) * up_(x) : activation_(up_(x));
-  return drop(*this, down_(drop(*this, inner, dropouts_.inner)), dropouts_.after_feed);
+  const Tensor input = hand_out(down_, x);
+  Tensor inner = activation_(apply_first(gate_ ? gate_ : up_, input));
+  if (gate_) inner = inner * apply_first(up_, input);
+  inner = drop_inputs(down_, inner, training() ? dropouts_.inner : 0);
+  return drop(*this, apply_second(down_, inner), dropouts_.after_feed);
 }
 
 Tensor Block::forward(Tensor x, const Context& context, const Memory& source) const {

@@ -1,6 +1,6 @@
 // One layer of a transformer.
 #pragma once
-#include "models/language/parts.h"
+#include "models/language/divided.h"
 #include "models/language/positions.h"
 
 namespace impel::language {
@@ -25,8 +25,11 @@ class Attention final : public nn::Module {
   Attention(const AttentionNames& names, const StackDesign& stack, const Design& design);
   void visit(nn::Visitor& visitor) override;
 
+  void divide(const runtime::TeamPtr& ranks);
+
   /// From `x` [batch, length, width]: the queries, and the rest if `with_memory`.
   [[nodiscard]] std::pair<Tensor, Memory> project(const Tensor& x, bool with_memory) const;
+  /// Of an `x` that has been handed out.
   [[nodiscard]] Memory memorize(const Tensor& x) const;
   [[nodiscard]] Tensor attend(const Tensor& queries, const Memory& memory,
                               AttentionOptions options) const;
@@ -50,7 +53,11 @@ class Block final : public nn::Module {
   Block(size_t index, const StackDesign& stack, const Design& design);
   void visit(nn::Visitor& visitor) override;
 
-  /// What it will attend to of an encoder's results.
+  void divide(const runtime::TeamPtr& ranks);
+  /// One of its linear layers, which shows how all are divided.
+  [[nodiscard]] const Part& output() const { return down_; }
+
+  /// What it will attend to of an encoder's results, which have been handed out.
   [[nodiscard]] Memory memorize(const Tensor& encoded) const { return cross_->memorize(encoded); }
   [[nodiscard]] Tensor forward(Tensor x, const Context& context, const Memory& source) const;
 

@@ -32,7 +32,8 @@ Decoder::Decoder(const Model& model, const DecoderShape& shape, const CompileOpt
 
 Decoder::Kept Decoder::make_kept(int64_t length) const {
   const StackDesign& stack = model_.design.decoder.value();
-  const Shape shape{rows(), length, stack.key_heads, stack.depth};
+  const Shape shape{rows(), length, stack.key_heads / model_.network.decoder.value().ranks().size,
+                    stack.depth};
   return {Variable(zeros(shape)), Variable(zeros(shape))};
 }
 

@@ -1,5 +1,7 @@
 #include "models/language/network.h"
 
+#include "base/fail.h"
+
 namespace impel::language {
 
 Stack::Stack(const StackDesign& stack, const Design& design)
@@ -26,6 +28,22 @@ void Stack::visit(nn::Visitor& visitor) {
   }
   visitor.children(design_.names.blocks, blocks_);
   last_norm_.visit(visitor);
+}
+
+void Stack::divide(const runtime::TeamPtr& ranks) {
+  const auto check = [&](int64_t count, std::string_view what) {
+    if (count % ranks->size == 0) return;
+    fail("a tensor-parallel degree of {} does not divide the model's {} {}", ranks->size, count,
+         what);
+  };
+  check(design_.heads, "attention heads");
+  check(design_.key_heads, "key heads");
+  check(design_.inner, "feed-forward units");
+  for (Block& block : blocks_) block.divide(ranks);
+}
+
+ir::Ranks Stack::ranks() const {
+  return blocks_.empty() ? ir::Ranks{} : ranks_of(blocks_[0].output());
 }
 
 Tensor Stack::positions_of(const Pass& pass) const {
@@ -67,6 +85,9 @@ Tensor Stack::forward(const Pass& pass) const {
     context.self.bias =
         permute(relative_bias_(relative_buckets(design_.relative, design_.causal, positions, keys)),
                 {0, 3, 1, 2});
+    if (const auto [rank, size] = ranks(); size > 1) {
+      context.self.bias = split(hand_out(blocks_[0].output(), context.self.bias), size, 1)[rank];
+    }
   }
 
   Tensor x = embed(pass, positions);
@@ -79,7 +100,8 @@ Tensor Stack::forward(const Pass& pass) const {
 std::vector<Memory> Stack::memorize(const Tensor& encoded) const {
   std::vector<Memory> memories;
   memories.reserve(blocks_.size());
-  for (const Block& block : blocks_) memories.push_back(block.memorize(encoded));
+  const Tensor input = blocks_.empty() ? encoded : hand_out(blocks_[0].output(), encoded);
+  for (const Block& block : blocks_) memories.push_back(block.memorize(input));
   return memories;
 }
 

@@ -1,5 +1,6 @@
 // The modules that a design describes.
 #pragma once
+#include "distributed/layout.h"
 #include "models/language/block.h"
 
 namespace impel::language {
@@ -20,10 +21,14 @@ struct Pass {
 };
 
 /// An encoder or a decoder: from ids to hidden states.
-class Stack final : public nn::Module {
+class Stack final : public nn::Module, public distributed::Divisible {
  public:
   Stack(const StackDesign& stack, const Design& design);
   void visit(nn::Visitor& visitor) override;
+
+  void divide(const runtime::TeamPtr& ranks) override;
+  /// Those among which its heads are divided.
+  [[nodiscard]] ir::Ranks ranks() const;
 
   [[nodiscard]] Tensor forward(const Pass& pass) const;
   [[nodiscard]] std::vector<Memory> memorize(const Tensor& encoded) const;

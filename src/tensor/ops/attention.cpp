@@ -72,8 +72,12 @@ Tensor attention(const Tensor& q, const Tensor& k, const Tensor& v,
     attrs.lengths = add(lengths_input(options.lengths, scores[0], scores[3]));
   }
   if (attrs.dropout > 0) {
-    const Draw draw = next_draw(scores.with_dim(0, 1).elements());
-    attrs.random = add(value_of(stack({wrap(draw.key), wrap(draw.first_counter)})));
+    attrs.other_heads = options.heads_before + options.heads_after;
+    const int64_t per_head = scores[2] * scores[3];
+    const Draw draw = next_draw((scores[1] + attrs.other_heads) * per_head);
+    Tensor first = wrap(draw.first_counter);
+    if (options.heads_before > 0) first = first + options.heads_before * per_head;
+    attrs.random = add(value_of(stack({wrap(draw.key), first})));
   }
   return wrap(ir::permute(ir::make(ir::Op::Attention, std::move(inputs), attrs), sequence_first));
 }

@@ -1,4 +1,5 @@
 #include "impel/functional.h"
+#include "tensor/collectives.h"
 #include "tensor/ops/arguments.h"
 
 namespace impel {
@@ -59,6 +60,18 @@ Tensor last_axes_norm(std::string_view op, const Tensor& x, const Tensor& weight
   return Affine{op, x.shape(), dims, dims}.apply(y, weight, bias, x.dtype());
 }
 
+void move_statistics(Variable& running_mean, Variable& running_variance, const Tensor& mean,
+                     const Tensor& variance, double momentum) {
+  const auto moved = [&](const Variable& running, const Tensor& batch) {
+    const Tensor old = cast(running, DType::F32);
+    return cast(old * (1 - momentum) + flatten(batch) * momentum, running.dtype());
+  };
+  const Tensors next{moved(running_mean, mean), moved(running_variance, variance)};
+  eval(next);
+  running_mean.assign(next[0]);
+  running_variance.assign(next[1]);
+}
+
 // Spelt as the norm's own statistics are, so that the compiler computes them once.
 void update_statistics(const ir::Value& x, const Axes& axes, Variable& running_mean,
                        Variable& running_variance, double momentum) {
@@ -66,14 +79,7 @@ void update_statistics(const ir::Value& x, const Axes& axes, Variable& running_m
   const ir::Value mean = ir::mean(x, axes);
   const ir::Value deviations = x - mean;
   const ir::Value unbiased = ir::mean(deviations * deviations, axes) * (count / (count - 1));
-  const auto moved = [&](const Variable& running, const ir::Value& batch) {
-    const Tensor old = cast(running, DType::F32);
-    return cast(old * (1 - momentum) + flatten(wrap(batch)) * momentum, running.dtype());
-  };
-  const Tensors next{moved(running_mean, mean), moved(running_variance, unbiased)};
-  eval(next);
-  running_mean.assign(next[0]);
-  running_variance.assign(next[1]);
+  move_statistics(running_mean, running_variance, wrap(mean), wrap(unbiased), momentum);
 }
 
 }  // namespace
@@ -125,6 +131,14 @@ Tensor batch_norm(const Tensor& x, Variable running_mean, Variable running_varia
 
   Axes axes = ir::axes_between(0, x.rank());
   axes.erase(axes.begin() + 1);
+  if (const SharedStatistics* shared = SharedStatistics::active()) {
+    const auto all = shared->normalize(wrap(wide), axes, options.epsilon);
+    if (tracked) {
+      move_statistics(running_mean, running_variance, all.mean, all.unbiased_variance,
+                      options.momentum);
+    }
+    return affine.apply(all.y, weight, bias, x.dtype());
+  }
   const int64_t count = ir::count_over(x.shape(), axes);
   if (count == 1) {
     fail("batch_norm: training needs more than one value a channel, but the input is {}",

@@ -27,8 +27,10 @@ struct AttentionProblem {
   bool causal = false;
   bool from_end = false;
   /// A weight is dropped if `random_uniform(random[0], random[1] + n) < dropout`, where n is its
-  /// row-major position in [batch, heads, queries, keys]. The rest are divided by 1 - dropout.
+  /// row-major position in [batch, heads + other_heads, queries, keys]. The rest are divided by
+  /// 1 - dropout.
   float dropout = 0;
+  int64_t other_heads = 0;
   Strides4 q{}, k{}, v{}, bias{}, mask{};
 };
 

@@ -125,7 +125,8 @@ void Scorer::apply_masks(int64_t query, Range key_range, float* row) const {
 }
 
 const float* Scorer::dropout_factors(int64_t row, Range key_range) const {
-  const uint64_t position = row_index(row) * problem_.keys + key_range.begin;
+  const int64_t others = block_.batch * problem_.other_heads * problem_.queries;
+  const uint64_t position = (row_index(row) + others) * problem_.keys + key_range.begin;
   kernels_.dropout_factors(inputs_.random[0], inputs_.random[1] + position, problem_.dropout,
                            key_range.size(), factors_);
   return factors_;

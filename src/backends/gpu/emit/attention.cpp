@@ -26,7 +26,8 @@ if (has_mask && !mask[b * mask_by0 + h * mask_by1 + i * mask_by2 + j * mask_by3]
 
 // What dropout multiplies a weight by.
 constexpr std::string_view kKept =
-    "(!has_draws ? 1 : random_uniform(key, counter + (u64)line * keys + j) < dropout ? 0 : boost)";
+    "(!has_draws ? 1 : random_uniform(key, counter + ((u64)line + (u64)b * other_lines) * keys + j)"
+    " < dropout ? 0 : boost)";
 
 // One of the two axes of the scores.
 struct Side {
@@ -175,6 +176,7 @@ const I h = g * sharers + turn / tiles_each, first_query = begin + turn % tiles_
     out_.let("keys", in[1].shape()[1]);
     out_.let("heads", in[0].shape()[2]);
     out_.let("sharers", in[0].shape()[2] / in[1].shape()[2]);
+    out_.let("other_lines", options_.other_heads * in[0].shape()[1]);
     out_.let("causal", options_.causal ? 1 : 0);
     out_.let("from_end", options_.from_end ? 1 : 0);
     out_.line("const float scale = {};", real(options_.scale));

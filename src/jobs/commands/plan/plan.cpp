@@ -109,10 +109,6 @@ std::vector<Estimate> scale(const PlanJob& job, Sketch& sketch, const Rig& rig) 
 }  // namespace
 }  // namespace planning
 
-std::string_view name_of(Sharding sharding) {
-  return std::array{"none", "optimizer", "gradients", "weights"}.at(static_cast<size_t>(sharding));
-}
-
 std::string_view name_of(Limit limit) {
   constexpr std::array kNames{"compute", "bandwidth", "launches", "input", "communication"};
   return kNames.at(static_cast<size_t>(limit));

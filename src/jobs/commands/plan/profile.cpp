@@ -16,11 +16,24 @@ constexpr size_t kMostEvents = 200'000;
 
 // Nothing in it needs escaping.
 std::string kernel_name(const LaunchCost& launch) {
-  if (launch.kind == LaunchCost::Kind::Other)
+  if (launch.kind == LaunchCost::Kind::Wait) return "wait for other ranks";
+  if (launch.kind == LaunchCost::Kind::Other || launch.kind == LaunchCost::Kind::Collective) {
     return fmt::format("{} of {}", launch.op, launch.rows);
+  }
   return fmt::format("{} {}{} x {} x {}", launch.op,
                      launch.count > 1 ? fmt::format("{} of ", launch.count) : "", launch.rows,
                      launch.depth, launch.columns);
+}
+
+// Times are in nanoseconds.
+std::string event(const LaunchCost& cost, int track, std::string_view category, int64_t start,
+                  int64_t length) {
+  return fmt::format(
+      ",\n"
+      R"({{"ph":"X","pid":1,"tid":{},"name":"{}","cat":"{}","ts":{}.{:03},"dur":{}.{:03},)"
+      R"("args":{{"flops":{},"bytes":{}}}}})",
+      track, kernel_name(cost), category, start / 1000, start % 1000, length / 1000, length % 1000,
+      cost.flops, cost.bytes);
 }
 
 }  // namespace
@@ -35,7 +48,8 @@ void Profile::record(const ProgramInfo& program, std::span<const double> seconds
 
   if (events_ + seconds.size() > kMostEvents) return;
   events_ += seconds.size();
-  const double start = seconds_since(start_) - std::reduce(seconds.begin(), seconds.end());
+  const double start =
+      seconds_since(start_) - std::reduce(seconds.begin(), seconds.begin() + program.launches);
   runs_.push_back(
       {static_cast<size_t>(known - programs_.begin()), start, {seconds.begin(), seconds.end()}});
 }
@@ -46,17 +60,20 @@ void Profile::save(const std::filesystem::path& file) const {
       R"({"traceEvents":[{"ph":"M","pid":1,"name":"process_name","args":{"name":"impel"}})";
   // In whole nanoseconds, so that rounding cannot make neighbours overlap.
   int64_t now = 0;
+  int64_t link_free = 0;
   for (const auto& [program, start, seconds] : runs_) {
     now = std::max(now, static_cast<int64_t>(1e9 * start));
-    for (size_t i = 0; i < seconds.size(); ++i) {
-      const LaunchCost& cost = programs_[program].costs[i];
+    const std::vector<LaunchCost>& costs = programs_[program].costs;
+    auto flight = seconds.begin() + std::ssize(costs);
+    for (size_t i = 0; i < costs.size(); ++i) {
       const auto length = static_cast<int64_t>(1e9 * seconds[i]);
-      text += fmt::format(
-          ",\n"
-          R"({{"ph":"X","pid":1,"tid":1,"name":"{}","cat":"{}","ts":{}.{:03},"dur":{}.{:03},)"
-          R"("args":{{"flops":{},"bytes":{}}}}})",
-          kernel_name(cost), kPhases.at(static_cast<size_t>(cost.phase)), now / 1000, now % 1000,
-          length / 1000, length % 1000, cost.flops, cost.bytes);
+      text += event(costs[i], 1, kPhases.at(static_cast<size_t>(costs[i].phase)), now, length);
+      if (costs[i].kind == LaunchCost::Kind::Collective) {
+        // Those that are under way together are shown one after another, as the link takes them.
+        const int64_t begin = std::max(now, link_free);
+        link_free = std::max(begin, now + static_cast<int64_t>(1e9 * *flight++));
+        text += event(costs[i], 2, "communication", begin, link_free - begin);
+      }
       now += length;
     }
   }
@@ -76,6 +93,8 @@ std::vector<KernelTime> Profile::kernels(const Placement& placement) const {
       KernelTime& kernel = by_name.try_emplace(name, KernelTime{name}).first->second;
       kernel.launches += runs;
       kernel.seconds += program.seconds[i];
+      const LaunchCost::Kind kind = program.costs[i].kind;
+      if (kind == LaunchCost::Kind::Collective || kind == LaunchCost::Kind::Wait) continue;
       kernel.predicted_seconds += static_cast<double>(runs) * time(program.costs[i]).seconds;
     }
   }

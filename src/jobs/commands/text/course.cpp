@@ -116,7 +116,7 @@ void conclude(const TrainJob& job, TextModel& text, const Corpora& corpora, Trai
   const TrainPlan& plan = report.result.plan;
   if (job.merge) {
     text.model.merge_lora();
-    text.save(report.setup.folder);
+    text.save(report.setup.folder, job.options.parallel.group);
   }
   if (corpora.train.task != TextTask::Translate) return;
   score_translations(text, encoder_for(text, {}, TextTask::Translate),
@@ -124,6 +124,7 @@ void conclude(const TrainJob& job, TextModel& text, const Corpora& corpora, Trai
                      {.beams = 1,
                       .batch_size = 32,
                       .execution = execution_on(plan.device, plan.precision, job.options.execution),
+                      .parallel = job.options.parallel,
                       .cancelled = job.options.cancelled},
                      report.result.validation.value());
   if (!report.result.validation->metrics.contains("bleu")) report.result.ending = Ending::Cancelled;

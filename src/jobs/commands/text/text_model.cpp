@@ -120,10 +120,10 @@ Prompt TextModel::prompt_for(std::string_view words) const {
   return text_prompt(tokenizer, text.prefix.value_or("").append(words));
 }
 
-void TextModel::save(const Path& folder) const {
+void TextModel::save(const Path& folder, const ProcessGroup& group) const {
   SavedModel saved = describe(*this);
   saved.weights = nn::values_of(saved.is_adapter ? nn::unfrozen_state(model) : model.state());
-  CheckpointWriter(folder).save_model(saved);
+  CheckpointWriter(folder, group).save_model(saved);
 }
 
 }  // namespace impel
