@@ -7,6 +7,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <csignal>
 #include <iterator>
@@ -26,8 +27,9 @@ bool read_more(int descriptor, std::string& text) {
 }  // namespace
 
 Process::Process(const Path& folder, const std::string& arguments, const Launch& launch) {
-  std::istringstream stream("impel " + arguments);
+  std::istringstream stream(launch.before + " impel " + arguments);
   std::vector<std::string> words{std::istream_iterator<std::string>(stream), {}};
+  std::ranges::replace(words, "impel", IMPEL_PROGRAM);
   std::vector<char*> argv;
   argv.reserve(words.size() + 1);
   for (std::string& word : words) argv.push_back(word.data());
@@ -53,7 +55,7 @@ Process::Process(const Path& folder, const std::string& arguments, const Launch&
       const rlimit limit{most, most};
       setrlimit(RLIMIT_FSIZE, &limit);
     }
-    if (chdir(folder.c_str()) == 0) execv(IMPEL_PROGRAM, argv.data());
+    if (chdir(folder.c_str()) == 0) execvp(argv[0], argv.data());
     _exit(127);
   }
   close(ends[1]);

@@ -18,9 +18,11 @@ struct Outcome {
 struct Launch {
   std::optional<int64_t> file_size_limit;
   bool terminal = false;  ///< Whether standard error is one.
+  std::string before;     ///< A command that starts it, such as mpirun.
 };
 
-/// `impel` with `arguments`, which are split at spaces, started in `folder`.
+/// `impel` with `arguments`, which are split at spaces, started in `folder`. Any word "impel"
+/// stands for the program.
 class Process {
  public:
   Process(const Path& folder, const std::string& arguments, const Launch& launch = {});

@@ -1,4 +1,4 @@
-"""Writes golden.safetensors, PyTorch's answers for these tests: python make_golden.py
+"""Writes golden.safetensors, PyTorch's and timm's answers for these tests: python make_golden.py
 
 Inputs and weights are not stored. Both sides work them out from their names, with `pattern`.
 """
@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 import torch
 from safetensors.torch import save_file
+from timm.optim import Lamb, Lars
 from torch import nn
 from torch.nn import functional as F
 from torch.nn.utils import rnn
@@ -229,15 +230,18 @@ def optimizers():
         optimizer = make(list(model.parameters()))
         train(f"optimizer/{case}", model, optimizer, (6, 5), 5, hook, **options)
 
-    def matrices_only(weights):
+    def matrices_only(weights, make=AdamW, **options):
         groups = [{"params": [w], "weight_decay": 0.5 * (w.dim() > 1)} for w in weights]
-        return AdamW(groups, lr=0.05)
+        return make(groups, lr=0.05, **options)
 
     run("sgd", partial(SGD, lr=0.3))
     run("nesterov", partial(SGD, lr=0.1, momentum=0.8, nesterov=True, weight_decay=0.1))
     run("adamw", partial(AdamW, lr=0.05))
     run("adamw_options", partial(AdamW, lr=0.05, betas=(0.0, 0.9), eps=0.01, weight_decay=0))
     run("matrices_only", matrices_only)
+    # timm scales the steps of only those weights that decay.
+    run("lamb", partial(matrices_only, make=Lamb, max_grad_norm=None))
+    run("lars", partial(matrices_only, make=Lars, momentum=0.9, trust_coeff=0.3))
     run("clipped", partial(SGD, lr=0.3), limit=0.7)
     run("tied", partial(AdamW, lr=0.05))
     run("thawed", partial(AdamW, lr=0.05), lambda model, step: model[0].requires_grad_(step >= 4))

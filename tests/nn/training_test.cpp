@@ -194,6 +194,17 @@ TEST(Optimizers, MatchPyTorchCompiledOrNot) {
        adamw(
            {.learning_rate = 0.05, .beta1 = 0, .beta2 = 0.9, .epsilon = 0.01, .weight_decay = 0})},
       {"matrices_only", adamw({.learning_rate = 0.05, .weight_decay = 0.5, .decays = is_matrix})},
+      {"lamb",
+       [](const Module& model) {
+         return std::make_unique<LAMB>(model.parameters(),
+                                       LAMBOptions{.learning_rate = 0.05, .weight_decay = 0.5});
+       }},
+      {"lars",
+       [](const Module& model) {
+         return std::make_unique<LARS>(
+             model.parameters(),
+             LARSOptions{.learning_rate = 0.05, .weight_decay = 0.5, .trust = 0.3});
+       }},
   };
   for (const auto& [name, make] : cases) {
     for (const bool compiled : {false, true}) {
