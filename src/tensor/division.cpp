@@ -92,6 +92,14 @@ void reunite(const Variable& variable) {
   state.division = nullptr;
 }
 
+void drop_pieces(Variable variable) {
+  if (division_of(variable) == nullptr) return;
+  VariableState& state = *Access::state(variable);
+  state.version = variable.version();
+  state.division = nullptr;
+  variable.assign(zeros(variable.shape(), variable.dtype()));
+}
+
 Variable local(const Variable& variable) {
   const Division* division = variable.defined() ? division_of(variable) : nullptr;
   return division != nullptr && division->run > 0 ? division->piece : variable;

@@ -29,6 +29,8 @@ void shard(const Variable& variable, std::shared_ptr<ir::Ranks> ranks);
 void cut_like(const Variable& variable, const Variable& model);
 /// Makes it whole again on every rank.
 void reunite(const Variable& variable);
+/// Likewise, but with zeros for its values, so that no other rank need be there. For planning.
+void drop_pieces(Variable variable);
 
 /// `whole`, flattened and padded to divide among `ranks`.
 [[nodiscard]] Tensor padded_for(const ir::Ranks& ranks, const Tensor& whole);
