@@ -1,5 +1,6 @@
 #include "base/memory.h"
 
+#include <malloc.h>
 #include <sys/mman.h>
 
 #include <algorithm>
@@ -14,6 +15,8 @@ namespace {
 
 // Huge pages spare large arrays most of their page faults and TLB misses.
 constexpr int64_t kHugePage = int64_t{2} << 20;
+// Faulting this much in takes far longer than trimming the heap does.
+constexpr int64_t kLargeGrowth = int64_t{32} << 20;
 
 [[noreturn]] void out_of_memory(int64_t bytes) {
   fail<RunError>("out of memory: cannot allocate {}", format_bytes(bytes));
@@ -43,12 +46,20 @@ Reservation::~Reservation() { munmap(mapping_, capacity_ + kHugePage); }
 
 std::byte* Reservation::grow(int64_t bytes) {
   if (bytes <= size_) return start_;
+  // The heap keeps the pages of what was freed, such as whole weights that have been divided, and
+  // nothing here can use them.
+  if (bytes - size_ >= kLargeGrowth) malloc_trim(0);
   const int64_t size = round_up(bytes, kHugePage);
   if (mprotect(start_, size, PROT_READ | PROT_WRITE) != 0) out_of_memory(bytes);
   // Clearing a whole huge page would cost a small program more than its work.
   if (bytes >= kHugePage / 2) madvise(start_, size, MADV_HUGEPAGE);
   size_ = bytes;
   return start_;
+}
+
+void Reservation::empty() {
+  madvise(start_, round_up(size_, kHugePage), MADV_DONTNEED);
+  size_ = 0;
 }
 
 }  // namespace impel

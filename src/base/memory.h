@@ -24,6 +24,8 @@ class Reservation {
 
   /// Makes the first `bytes`, at most `capacity`, usable, and returns their start.
   std::byte* grow(int64_t bytes);
+  /// Gives all its memory back, and its contents with it. It keeps its addresses.
+  void empty();
 
  private:
   int64_t capacity_;

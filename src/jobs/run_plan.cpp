@@ -17,6 +17,8 @@ namespace {
 // A GPU holds on to the batches of the steps that the host has run ahead by.
 constexpr int64_t kBatchesInFlight = 8;
 constexpr int64_t kUncountedBytes = 8 << 20;
+// Of the pieces of sums that may be under way at once.
+constexpr int64_t kMpiScratchBytes = 16 << 20;
 
 int64_t bytes_of(const nn::NamedVariables& variables) {
   int64_t bytes = 0;
@@ -26,8 +28,8 @@ int64_t bytes_of(const nn::NamedVariables& variables) {
 }
 
 // Programs of one model share its variables and one arena.
-int64_t bytes_of(const Workload& workload, int64_t batches_in_flight) {
-  ProgramInfo shared;
+int64_t bytes_of(const Workload& workload, int64_t batches_in_flight, int64_t least_arena = 0) {
+  ProgramInfo shared{.arena_bytes = least_arena};
   for (const auto& [program, runs, bytes_in, bytes_out] : workload.programs) {
     shared.variable_bytes = std::max(shared.variable_bytes, program.variable_bytes);
     shared.argument_bytes =
@@ -41,16 +43,6 @@ int64_t bytes_of(const Workload& workload, int64_t batches_in_flight) {
 int64_t checkpoint_bytes(const Training& run) {
   if (run.options.checkpoint.folder.empty()) return 0;
   return bytes_of(run.saved_state()) + best_bytes(run) + bytes_of(run.optimizer.state());
-}
-
-// Saving the model gathers the weights that are divided, one at a time.
-int64_t gathering_bytes(const Training& run) {
-  if (run.options.checkpoint.folder.empty()) return 0;
-  int64_t most = 0;
-  for (const auto& [name, variable] : run.saved_state()) {
-    if (detail::division_of(variable) != nullptr) most = std::max(most, variable.type().bytes());
-  }
-  return most;
 }
 
 // Ranks with unlike shares must still make the same choices, so rank 0's trial stands for all.
@@ -68,6 +60,15 @@ int64_t best_bytes(const Training& run) {
   const bool goes_on =
       count_steps(samples, run.options) > ceil_div(samples, batch_size_of(run.options));
   return run.data.validation && run.options.keep_best && goes_on ? bytes_of(run.saved_state()) : 0;
+}
+
+// They are gathered one at a time, and each is then copied out of its padding or into its order.
+int64_t gathering_bytes(const Training& run) {
+  int64_t most = 0;
+  for (const auto& [name, variable] : run.saved_state()) {
+    if (detail::division_of(variable) != nullptr) most = std::max(most, variable.type().bytes());
+  }
+  return 2 * most;
 }
 
 int64_t prefetch_bytes(const Training& run) {
@@ -141,21 +142,29 @@ Workload plan_run(const Training& training, const CompileOptions& compiling) {
 
 int64_t plan_memory(const Training& training, const Workload& workload, const Device& device) {
   const int64_t held = prefetch_bytes(training) + best_bytes(training);
-  return training.layout.world().largest(device.is_gpu()
-                                             ? held + bytes_of(workload, kBatchesInFlight)
-                                             : resident_bytes() + held + gathering_bytes(training) +
-                                                   bytes_of(workload, 0));
+  runtime::Team& world = training.layout.world();
+  if (device.is_gpu()) return world.largest(held + bytes_of(workload, kBatchesInFlight));
+  // Saving has the use of the arena's memory.
+  const int64_t saving = training.options.checkpoint.folder.empty() ? 0 : gathering_bytes(training);
+  return world.largest(resident_bytes() + mpi_scratch_bytes(world.size) + held +
+                       bytes_of(workload, 0, saving));
 }
+
+int64_t mpi_scratch_bytes(int64_t ranks) { return ranks > 1 ? kMpiScratchBytes : 0; }
 
 int64_t context_bytes(int64_t memory_bytes) {
   return std::min(int64_t{768} << 20, memory_bytes / 16);
 }
 
+int64_t nccl_bytes(int64_t memory_bytes) { return std::min(int64_t{256} << 20, memory_bytes / 32); }
+
 int64_t memory_limit(const TrainOptions& options, const Device& device) {
   const ProcessGroup& group = options.parallel.group;
   int64_t free =
       device.is_gpu() ? describe(device).memory_bytes : available_memory() / group.local_size();
-  if (device.kind() == Device::Kind::Cuda) free -= context_bytes(free);
+  if (device.kind() == Device::Kind::Cuda) {
+    free -= context_bytes(free) + (group.size() > 1 ? nccl_bytes(free) : 0);
+  }
   return -detail::team_of(group).largest(-std::min(options.memory.value_or(free), free));
 }
 

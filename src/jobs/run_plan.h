@@ -35,12 +35,19 @@ struct Training {
 [[nodiscard]] int64_t plan_memory(const Training& training, const Workload& workload,
                                   const Device& device);
 
-/// What of that is the loader's, and what the best epoch's weights.
+/// What of that is the loader's, what the best epoch's weights, and what the host takes to save
+/// weights that are divided.
 [[nodiscard]] int64_t prefetch_bytes(const Training& run);
 [[nodiscard]] int64_t best_bytes(const Training& run);
+[[nodiscard]] int64_t gathering_bytes(const Training& run);
+
+/// What MPI comes to take of a rank's host memory, once tensors are summed through it.
+[[nodiscard]] int64_t mpi_scratch_bytes(int64_t ranks);
 
 /// What CUDA and its libraries are assumed to take for themselves, of a card's `memory_bytes`.
 [[nodiscard]] int64_t context_bytes(int64_t memory_bytes);
+/// And NCCL's buffers, where there are several ranks.
+[[nodiscard]] int64_t nccl_bytes(int64_t memory_bytes);
 
 /// The most that a run may take on `device`, on every rank.
 [[nodiscard]] int64_t memory_limit(const TrainOptions& options, const Device& device);

@@ -13,6 +13,7 @@
 #include "jobs/run_folder.h"
 #include "jobs/run_plan.h"
 #include "jobs/settings.h"
+#include "runtime/arena.h"
 #include "tensor/division.h"
 
 namespace impel {
@@ -312,6 +313,7 @@ void Run::save() {
 }
 
 void Run::save_model() {
+  if (gathering_bytes(training_) > 0) runtime::Arena::vacate();
   if (best_.empty()) {
     folder_->save_model(nn::values_of(training_.saved_state()));
   } else if (saved_best_epoch_ != at_.best_epoch) {

@@ -11,6 +11,9 @@ class Arena {
  public:
   explicit Arena(int64_t capacity) : memory_(capacity) {}
 
+  /// Gives this thread's arena's memory back until the next run, for other work to use meanwhile.
+  static void vacate();
+
   /// The use of this thread's arena for one run.
   class Lease {
    public:

@@ -7,6 +7,7 @@
 #include "jobs/agreement.h"
 #include "jobs/choice/timing.h"
 #include "jobs/commands/subject.h"
+#include "jobs/run_plan.h"
 #include "jobs/step.h"
 
 namespace impel {
@@ -90,13 +91,14 @@ BenchReport run_bench(const BenchJob& given) {
   const Device& device = placement.device;
   const UseDevice host(host_of(device));
   const auto [program, step] = step_of(job, subject, options_for(placement, job.execution));
-  BenchReport report{
-      .placement = placement,
-      .batch_size = subject.batch[0].dim(0) * layout.column->size,
-      .flops = program.flops * layout.group.size(),
-      .launches = program.launches,
-      .replays = program.replays,
-      .planned_bytes = (device.is_gpu() ? 0 : resident_bytes()) + program.total_bytes()};
+  const int64_t process =
+      device.is_gpu() ? 0 : resident_bytes() + mpi_scratch_bytes(layout.group.size());
+  BenchReport report{.placement = placement,
+                     .batch_size = subject.batch[0].dim(0) * layout.column->size,
+                     .flops = program.flops * layout.group.size(),
+                     .launches = program.launches,
+                     .replays = program.replays,
+                     .planned_bytes = process + program.total_bytes()};
   check_fits(report.planned_bytes, device);
 
   eval(subject.batch);
