@@ -4,6 +4,7 @@
 
 #include "commands.h"
 #include "download.h"
+#include "plan_command.h"
 #include "plan_output.h"
 #include "quantities.h"
 #include "ranks.h"
@@ -14,9 +15,10 @@ namespace {
 
 constexpr const char* kExamples = R"(Examples:
   impel plan gpt2 --batch-size 8 --seq-len 512
+  impel plan gpt2 --data book.txt --batch-size 8 --ranks 4 --memory 2GiB
   impel plan timm/resnet18.a1_in1k --data photos/ --epochs 20 --compare --deadline 1h
   impel plan llama/config.json --gpu a100-80gb --lora 8 --seq-len 2048 --batch-size 16
-  impel plan bert-large --gpu v100-32gb --count 1024 --batch-size 65536 --html plan.html
+  impel plan bert-large --gpu v100-32gb --ranks 1024 --batch-size 65536 --html plan.html
 
 It compiles the real step, and downloads no weights. Prices are assumptions: change them with
 --catalogue and --kwh-price.)";
@@ -36,15 +38,15 @@ void add_work(Arguments& arguments, PlanJob& job, nn::LoraOptions& lora) {
   TrainJob& work = job.work;
   arguments.heading("The job");
   arguments.text("--mode", "NAME", job.mode, "train (default), infer or decode");
-  arguments.number("--batch-size", "N", work.options.batch_size, "Over all the cards");
+  arguments.number("--batch-size", "N", work.options.batch_size, "Over all ranks");
   arguments.number("--seq-len", "TOKENS", job.length, "Default: 128");
   arguments.number("--image-size", "PIXELS", work.image.size, "Default: the model's own");
   arguments.number("--steps", "N", work.options.steps, "Default: 1000, or as the data takes");
   arguments.number("--lora", "RANK", lora.rank, "Train only an adapter of this rank");
   arguments.number("--micro-batch-size", "N", work.options.micro_batch_size,
-                   "The samples that a device runs at once. Default: as many as fit");
+                   "The samples that a rank runs at once. Default: as many as fit");
   arguments.text("--optimizer", "NAME", job.optimizer,
-                 "adamw or sgd. Default: as bench or train has it");
+                 "adamw, sgd, lamb or lars. Default: as bench or train has it");
   add_memory(arguments, work.options.memory);
   arguments.heading("With data, as 'impel train' would take it");
   arguments.text("--data", "PATH", work.data, "Gives the shapes, the steps and the loader's pace");
@@ -55,16 +57,20 @@ void add_work(Arguments& arguments, PlanJob& job, nn::LoraOptions& lora) {
   add_text_options(arguments, work.text, true);
 }
 
+void add_ranks(Arguments& arguments, PlanJob& job) {
+  Parallelism& parallel = job.work.options.parallel;
+  arguments.heading("Several ranks, none of which is started");
+  arguments.number("--ranks", "N", job.ranks, "On this machine's device, or one for each --gpu");
+  arguments.number("--gpus", "N", job.ranks, "The same, but on this machine they use its GPUs");
+  arguments.number("--tensor-parallel", "K", parallel.tensor_parallel,
+                   "Divide each layer of a language model among K ranks");
+  add_gradient_options(arguments, parallel);
+}
+
 void add_hardware(Arguments& arguments, PlanJob& job) {
   arguments.heading("Cards that need not be here");
   arguments.text("--gpu", "NAME", job.gpu,
                  "Such as t4, a100-80gb or h100-sxm; --compare lists all");
-  arguments.number("--count", "N", job.count, "How many. Default: 1");
-  arguments.add("--shard", "WHAT",
-                "none, optimizer, gradients or weights. Default: the least that fits",
-                [&job](const std::string& word) { job.sharding = parse_sharding(word); });
-  arguments.number("--tensor-parallel", "K", job.tensor_parallel,
-                   "Split each layer of a transformer over this many cards");
   arguments.text("--catalogue", "FILE", job.catalogue, "More cards, or other figures and prices");
   arguments.heading("Comparing");
   arguments.flag("--compare", job.compare, "Rank this machine's devices and the catalogue's");
@@ -87,6 +93,7 @@ int run(Arguments& arguments) {
   arguments.text("MODEL", "", job.work.model, fmt::format("{}; or a config.json", kAnyModel))
       .required();
   add_work(arguments, job, lora);
+  add_ranks(arguments, job);
   add_hardware(arguments, job);
   arguments.text("--html", "FILE", page, "Write a page with the comparison and charts");
   add_common_options(arguments, job.work.options.execution, json);
@@ -98,16 +105,21 @@ int run(Arguments& arguments) {
       throw Error(fmt::format("{} needs --data", option));
     }
   }
-  const bool ranks = job.compare || arguments.given("--by");
+  const bool compares = job.compare || arguments.given("--by");
   job.scale = !page.empty();
-  job.compare = ranks || job.scale;
+  job.compare = compares || job.scale;
+  if (arguments.given("--gpus")) {
+    if (arguments.given("--ranks")) throw Error("give either --gpus or --ranks");
+    if (job.gpu.empty() && !compares) choose_gpus(job.work.options.execution);
+  }
 
   const PlanReport report = run_plan(job);
   if (!page.empty()) save_plan_page(report, page);
+  const std::string command = train_command(arguments.words(), job, report);
   if (json) {
-    print_plan_json(report);
+    print_plan_json(report, command);
   } else {
-    print_plan(report, ranks);
+    print_plan(report, command, compares);
   }
   return 0;
 }

@@ -25,7 +25,8 @@ Json json_of(const Estimate& plan) {
           {"title", plan.title},
           {"caveat", plan.caveat},
           {"local", plan.is_local},
-          {"count", plan.count},
+          {"ranks", plan.ranks},
+          {"machines", plan.machines},
           {"precision", name_of(plan.precision)},
           {"sharding", name_of(plan.sharding)},
           {"tensor_parallel", plan.tensor_parallel},
@@ -55,7 +56,7 @@ std::string format_dollars(double dollars) {
 }
 
 std::string device_of(const Estimate& plan) {
-  return (plan.count > 1 ? fmt::format("{} x ", plan.count) : "") + printable(plan.device);
+  return (plan.ranks > 1 ? fmt::format("{} x ", plan.ranks) : "") + printable(plan.device);
 }
 
 // What it does to fit, if anything.
@@ -66,7 +67,7 @@ std::vector<std::string> measures_of(const Estimate& plan, int64_t batch_size) {
   }
   if (plan.sharding != Sharding::None)
     measures.push_back(fmt::format("sharded {}", name_of(plan.sharding)));
-  if (plan.micro_batch_size * (plan.count / plan.tensor_parallel) < batch_size) {
+  if (plan.micro_batch_size * (plan.ranks / plan.tensor_parallel) < batch_size) {
     measures.push_back(fmt::format("micro-batches of {}", plan.micro_batch_size));
   }
   if (plan.recompute != Recompute::None) {
@@ -84,7 +85,7 @@ void print_memory(const PlanReport& report) {
   const std::vector<std::string> measures = measures_of(plan, report.batch_size);
   print_row("memory",
             fmt::format("{} of {}{}: {}{}{}", format_size(plan.memory.total()),
-                        format_size(plan.capacity_bytes), plan.count > 1 ? " on each" : "",
+                        format_size(plan.capacity_bytes), plan.ranks > 1 ? " on each" : "",
                         plan.fits ? "it fits" : "it does NOT fit",
                         measures.empty() ? "" : ", with ", fmt::join(measures, ", ")));
   for (const auto& [name, bytes] : parts_of(plan.memory)) {
@@ -92,7 +93,7 @@ void print_memory(const PlanReport& report) {
       print_row("", fmt::format("  {:<12}{:>11}", name, format_size(bytes)));
   }
   if (report.largest_batch > 0) {
-    print_row("", fmt::format("one device holds up to {} at once, without recomputing",
+    print_row("", fmt::format("one rank holds up to {} at once, without recomputing",
                               counted(report.largest_batch, "sample")));
   }
 }
@@ -150,7 +151,7 @@ void print_ranking(const PlanReport& report) {
 
 }  // namespace
 
-void print_plan(const PlanReport& report, bool with_ranking) {
+void print_plan(const PlanReport& report, const std::string& command, bool with_ranking) {
   const Estimate& plan = report.estimate;
   print_row("job", fmt::format("{}, {} parameters; {}{}, batch {} of {}", printable(report.model),
                                report.parameters, report.mode,
@@ -164,10 +165,11 @@ void print_plan(const PlanReport& report, bool with_ranking) {
   for (const std::string& advice : report.advice) {
     print_row(&advice == report.advice.data() ? "advice" : "", advice);
   }
+  if (!command.empty()) print_row("run", printable(command));
   if (with_ranking) print_ranking(report);
 }
 
-void print_plan_json(const PlanReport& report) {
+void print_plan_json(const PlanReport& report, const std::string& command) {
   Json json{{"model", report.model},           {"mode", report.mode},
             {"parameters", report.parameters}, {"batch_size", report.batch_size},
             {"steps", report.steps},           {"flops", report.flops}};
@@ -175,6 +177,7 @@ void print_plan_json(const PlanReport& report) {
   json["largest_batch"] = report.largest_batch;
   json["optimizer"] = report.optimizer;
   json["advice"] = report.advice;
+  if (!command.empty()) json["command"] = command;
   for (const Estimate& each : report.scaling) json["scaling"].push_back(json_of(each));
   for (const Estimate& each : report.ranking) json["ranking"].push_back(json_of(each));
   if (!report.ranking.empty()) json["verdict"] = report.verdict;

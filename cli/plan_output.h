@@ -3,7 +3,8 @@
 
 namespace impel::cli {
 
-void print_plan(const PlanReport& report, bool with_ranking);
-void print_plan_json(const PlanReport& report);
+/// `command`, which may be empty, is what runs the job as planned.
+void print_plan(const PlanReport& report, const std::string& command, bool with_ranking);
+void print_plan_json(const PlanReport& report, const std::string& command);
 
 }  // namespace impel::cli

@@ -12,6 +12,7 @@
 #include "launcher.h"
 
 namespace impel::cli {
+namespace {
 
 Sharding parse_sharding(const std::string& word) {
   using enum Sharding;
@@ -19,6 +20,25 @@ Sharding parse_sharding(const std::string& word) {
     if (word == name_of(each)) return each;
   }
   throw Error(fmt::format("--shard: '{}' is not none, optimizer, gradients or weights", word));
+}
+
+}  // namespace
+
+void add_gradient_options(Arguments& arguments, Parallelism& parallel) {
+  arguments.add("--shard", "WHAT",
+                "none, optimizer, gradients or weights. Default: the least that fits",
+                [&parallel](const std::string& word) { parallel.sharding = parse_sharding(word); });
+  arguments.flag("--bf16-gradients", parallel.bf16_gradients, "Round them for sending");
+  arguments.action("--local-batch-norm", "Have batch norm see only each rank's share of a batch",
+                   [&parallel] { parallel.sync_batch_norm = false; });
+}
+
+void choose_gpus(Execution& execution) {
+  if (execution.device == "auto") execution.device = "cuda";
+  if (execution.device != "cuda" && execution.device != "opencl") {
+    throw Error(
+        fmt::format("--gpus cannot be used with --device {}; see --ranks", execution.device));
+  }
 }
 
 Ranks::Ranks(Arguments& arguments, Parallelism& parallel, bool trains)
@@ -30,13 +50,7 @@ Ranks::Ranks(Arguments& arguments, Parallelism& parallel, bool trains)
                    "Divide each layer of a language model among K ranks");
   arguments.number("--timeout", "SECONDS", timeout_,
                    fmt::format("End if a rank is waited for this long. Default: {}", timeout_));
-  if (!trains) return;
-  arguments.add("--shard", "WHAT",
-                "none, optimizer, gradients or weights. Default: the least that fits",
-                [&parallel](const std::string& word) { parallel.sharding = parse_sharding(word); });
-  arguments.flag("--bf16-gradients", parallel.bf16_gradients, "Round them for sending");
-  arguments.action("--local-batch-norm", "Have batch norm see only each rank's share of a batch",
-                   [&parallel] { parallel.sync_batch_norm = false; });
+  if (trains) add_gradient_options(arguments, parallel);
 }
 
 std::optional<int> Ranks::launch(Execution& execution) {
@@ -48,11 +62,7 @@ std::optional<int> Ranks::launch(Execution& execution) {
   const char* option = gpus_ ? "--gpus" : "--ranks";
   const int wanted = gpus_ ? *gpus_ : ranks_.value_or(1);
   if (wanted < 1) throw Error(fmt::format("{} must be at least 1, not {}", option, wanted));
-  if (gpus_ && execution.device == "auto") execution.device = "cuda";
-  if (gpus_ && execution.device != "cuda" && execution.device != "opencl") {
-    throw Error(
-        fmt::format("--gpus cannot be used with --device {}; see --ranks", execution.device));
-  }
+  if (gpus_) choose_gpus(execution);
   if (parallel_.group.size() > 1) {
     if (parallel_.group.local_size() == wanted) return std::nullopt;
     throw Error(fmt::format("{} is {}, but the launcher started {} on this machine; leave it out",

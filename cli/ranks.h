@@ -8,7 +8,10 @@
 
 namespace impel::cli {
 
-[[nodiscard]] Sharding parse_sharding(const std::string& word);
+/// Declares --shard, and the others that say how ranks train together.
+void add_gradient_options(Arguments& arguments, Parallelism& parallel);
+/// What --gpus means for the device.
+void choose_gpus(Execution& execution);
 
 /// The options that spread a command over ranks.
 class Ranks {

@@ -17,16 +17,14 @@ enum class Ranking : uint8_t { Time, Cost, Energy };
 struct PlanJob {
   /// With `data`, the run that `run_train` would make of it. Without, the step that `run_bench`
   /// would time, which takes only the model, its image size and LoRA, and of the options the batch
-  /// sizes, the steps, the memory and the execution.
+  /// sizes, the steps, the memory, the execution and the parallelism.
   TrainJob work;
   std::string mode = "train";     ///< As in `BenchJob`.
   std::optional<int64_t> length;  ///< Likewise.
   std::string optimizer;          ///< If given, in place of the one that `work` or the bench has.
 
-  std::string gpu;  ///< A name in the catalogue. If empty, the job runs on this machine.
-  int64_t count = 1;
-  std::optional<Sharding> sharding;  ///< By default the least that fits.
-  int64_t tensor_parallel = 1;
+  std::string gpu;    ///< A name in the catalogue. If empty, the job runs on this machine.
+  int64_t ranks = 1;  ///< In place of the group in `work`'s options. None is started.
   std::filesystem::path catalogue;  ///< More cards, or other figures for the built-in ones.
 
   bool compare = false;  ///< Whether to fill in `ranking` and `verdict`.
@@ -37,13 +35,13 @@ struct PlanJob {
   double dollars_per_kwh = 0.15;
 };
 
-/// Of one device, in bytes.
+/// Of one rank, in bytes.
 struct MemoryPlan {
   int64_t weights = 0;
   int64_t gradients = 0;
   int64_t optimizer = 0;
-  int64_t activations = 0;  ///< With the batch, and a decoder's cache.
-  int64_t workspace = 0;    ///< Kernels' scratch, the arena's gaps, and buffers for communication.
+  int64_t activations = 0;  ///< With the batch, a decoder's cache, and gathered weights.
+  int64_t workspace = 0;    ///< Kernels' scratch, the arena's gaps, and what saving takes.
   int64_t runtime = 0;      ///< The process and its loader, or a GPU's context and libraries.
 
   [[nodiscard]] int64_t total() const {
@@ -57,11 +55,12 @@ struct Estimate {
   std::string title;
   std::string caveat;
   bool is_local = false;
-  int64_t count = 1;
+  int64_t ranks = 1;
+  int64_t machines = 1;
   Precision precision = Precision::Fp32;
   Sharding sharding = Sharding::None;
   int64_t tensor_parallel = 1;
-  int64_t micro_batch_size = 0;  ///< The samples that a device runs at once.
+  int64_t micro_batch_size = 0;  ///< The samples that a rank runs at once.
   Recompute recompute = Recompute::None;
   bool splits_statistics = false;  ///< Whether batch norm then sees only a micro-batch at a time.
 
@@ -89,7 +88,7 @@ struct Estimate {
 
 struct PlannedLaunch {
   LaunchCost cost;
-  double seconds = 0;
+  double seconds = 0;  ///< For a collective or a wait, only what it delays the other work by.
 };
 
 struct PlanReport {
@@ -98,16 +97,16 @@ struct PlanReport {
   std::string optimizer;  ///< Empty unless it trains.
   Shape sample;           ///< Of the first input, at its largest.
   int64_t parameters = 0;
-  int64_t batch_size = 0;  ///< Over all the devices.
+  int64_t batch_size = 0;  ///< Over all the ranks.
   int64_t steps = 0;
   int64_t flops = 0;  ///< In one step.
 
   Estimate estimate;
-  /// The most samples that one device holds at once with no recomputation, or 0 if not even one.
+  /// The most samples that one rank holds at once with no recomputation, or 0 if not even one.
   int64_t largest_batch = 0;
   std::vector<std::string> advice;  ///< What would help, a sentence each.
 
-  std::vector<PlannedLaunch> launches;  ///< Of one pass on one device, in order.
+  std::vector<PlannedLaunch> launches;  ///< Of one pass on one rank, in order.
   double flops_per_second = 0;          ///< The device's limits, which make its roofline.
   double bytes_per_second = 0;
 

@@ -21,7 +21,7 @@ constexpr int64_t kPageMiB = int64_t{1} << 20;
 Estimate page_estimate(int64_t count = 1) {
   return {.device = "card",
           .title = "A card",
-          .count = count,
+          .ranks = count,
           .fits = true,
           .memory = {.weights = 100 * kPageMiB, .activations = 400 * kPageMiB},
           .capacity_bytes = 800 * kPageMiB,

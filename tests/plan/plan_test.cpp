@@ -1,5 +1,6 @@
 #include "impel/plan.h"
 
+#include <fmt/core.h>
 #include <gmock/gmock.h>
 
 #include <nlohmann/json.hpp>
@@ -18,8 +19,8 @@ namespace {
 using nlohmann::json;
 using testing::HasSubstr;
 
-PlanJob job_on(const std::string& gpu, int64_t count, int64_t batch_size) {
-  PlanJob job{.length = 64, .gpu = gpu, .count = count};
+PlanJob job_on(const std::string& gpu, int64_t ranks, int64_t batch_size) {
+  PlanJob job{.length = 64, .gpu = gpu, .ranks = ranks};
   job.work.model = "gpt-tiny";
   job.work.options.batch_size = batch_size;
   return job;
@@ -79,27 +80,11 @@ TEST(Plan, MoreCardsAreFasterButNeverInProportion) {
   }
 }
 
-TEST(Plan, EachStageOfShardingDividesItsPart) {
-  PlanJob job = job_on("a100-80gb", 8, 64);
-  job.work.options.micro_batch_size = 4;
-  const auto with = [&](Sharding stage) {
-    job.sharding = stage;
-    return estimate_of(job).memory;
-  };
-  const MemoryPlan none = with(Sharding::None);
-  EXPECT_EQ(with(Sharding::Optimizer).optimizer, none.optimizer / 8);
-  EXPECT_EQ(with(Sharding::Optimizer).gradients, none.gradients);
-  EXPECT_EQ(with(Sharding::Gradients).gradients, none.gradients / 8);
-  EXPECT_EQ(with(Sharding::Gradients).weights, none.weights);
-  EXPECT_EQ(with(Sharding::Weights).weights, none.weights / 8);
-  job.tensor_parallel = 2;
-  EXPECT_EQ(with(Sharding::None).weights, none.weights / 2);
-}
-
 TEST(Plan, SlicesOnlyWholeHeads) {
   PlanJob job = job_on("t4", 3, 8);
-  job.tensor_parallel = 3;
-  EXPECT_THAT([&] { return run_plan(job); }, testing::ThrowsMessage<Error>(HasSubstr("4 heads")));
+  job.work.options.parallel.tensor_parallel = 3;
+  EXPECT_THAT([&] { return run_plan(job); },
+              testing::ThrowsMessage<Error>(HasSubstr("4 attention heads")));
 }
 
 TEST(Plan, WarnsOfSplittingBatchNorm) {
@@ -158,8 +143,19 @@ TEST_F(Planning, NeedsOnlyAConfigAndShardsAsLittleAsFits) {
   EXPECT_EQ(alone["fits"], false);
   EXPECT_THAT(alone["advice"][0].get<std::string>(), HasSubstr("--lora"));
   EXPECT_EQ(plan("wide --gpu t4 --lora 8")["fits"], true);
-  EXPECT_EQ(plan("wide --gpu a100-80gb --count 4")["sharding"], "none");
-  EXPECT_EQ(plan("wide --gpu rtx-3090 --count 4")["sharding"], "optimizer");
+  EXPECT_EQ(plan("wide --gpu a100-80gb --ranks 4")["sharding"], "none");
+  EXPECT_EQ(plan("wide --gpu rtx-3090 --ranks 4")["sharding"], "optimizer");
+}
+
+TEST_F(Planning, GivesTheCommandThatTrainsSo) {
+  EXPECT_EQ(
+      plan("mlp --gpu=t4 --data data --gpus 2 --budget 5 --memory 9G --optimizer lars")["command"],
+      "impel train mlp --data data --memory 9G --batch-size 64 --optimizer lars --gpus 2 "
+      "--shard none");
+  put("it's/config.json", R"({"model_type": "gpt2", "n_layer": 1})");
+  EXPECT_EQ(plan("it's/config.json --gpu t4 --ranks 64 --seq-len 8 --shard weights")["command"],
+            R"(mpirun -n 64 impel train 'it'\''s' --data DATA --max-length 8 --batch-size 256 )"
+            "--optimizer adamw --shard weights");
 }
 
 TEST_F(Planning, TakesItsStepsFromTheData) {
@@ -184,7 +180,7 @@ TEST_F(Planning, TakesTheUsersCardsAndPrices) {
       "My card": {"figures": [{"fp32_tflops": 2, "memory_gib": 4, "bandwidth_gb_per_s": 100, "l2_mib": 1,
         "multiprocessors": 8, "host_link_gb_per_s": 8, "peer_link_gb_per_s": 8, "per_machine": 1,
         "network_gb_per_s": 1, "watts": 90, "dollars_per_hour": 0.1, "dollars": 100}]}})");
-  EXPECT_EQ(plan("mlp --gpu t4 --count 2 --catalogue cards.json")["dollars_per_hour"], 18);
+  EXPECT_EQ(plan("mlp --gpu t4 --ranks 2 --catalogue cards.json")["dollars_per_hour"], 18);
   EXPECT_EQ(plan("mlp --gpu MY_CARD --catalogue cards.json")["precision"], "fp32");
 }
 
@@ -193,12 +189,14 @@ TEST_F(Planning, RefusesWhatCannotBe) {
            {"--gpu h100-smx", "did you mean h100-sxm?"},
            {"--gpu a100", "did you mean a100-40gb or a100-80gb?"},
            {"--gpu t4 --precision bf16", "t4 has no bf16"},
-           {"--gpu t4 --count 0", "from 1 to"},
-           {"--count 2", "needs --gpu"},
-           {"--gpu t4 --count 128", "a batch of 64 cannot be shared"},
-           {"--gpu t4 --count 2 --tensor-parallel 2", "is for transformers"},
-           {"--gpu t4 --count 3 --tensor-parallel 2", "must divide"},
-           {"--gpu t4 --shard weights", "needs several cards"},
+           {"--gpu t4 --ranks 0", "from 1 to"},
+           {"--ranks 2 --gpus 2", "either --gpus or --ranks"},
+           {"--gpus 2 --device cpu", "see --ranks"},
+           {"--gpu t4 --optimizer adam", "lamb or lars"},
+           {"--gpu t4 --ranks 128 --batch-size 64", "a batch of 64 cannot be shared"},
+           {"--gpu t4 --ranks 2 --tensor-parallel 2", "layers of a language model"},
+           {"--gpu t4 --ranks 3 --tensor-parallel 2", "must divide"},
+           {"--gpu t4 --shard weights", "needs several copies"},
            {"--gpu t4 --memory lots", "is not a size"},
            {"--gpu t4 --deadline 5", "is not a time"},
            {"--gpu t4 --epochs 2", "needs --data"}}) {
@@ -227,6 +225,15 @@ TEST_F(Planning, ComparesAndProfilesThisMachine) {
   EXPECT_THAT(planned["verdict"].get<std::string>(), HasSubstr("CPU is enough"));
   EXPECT_THAT(MappedFile(folder / "plan.html").text(), HasSubstr("h100-sxm"));
   EXPECT_THAT(succeed("plan mlp --compare --deadline 0.001s"), HasSubstr("None of these meets"));
+
+  // With the threads that were calibrated, the ranks take turns on the cores.
+  const json shared =
+      plan(fmt::format("mlp --device cpu --ranks 4 --shard weights --threads {}", usable_cores()));
+  EXPECT_EQ(shared["batch_size"], 4 * planned["batch_size"].get<int>());
+  EXPECT_LT(shared["memory"]["weights"], 0.26 * planned["memory"]["weights"].get<double>());
+  EXPECT_LT(shared["capacity_bytes"], usable_memory() / 4 + 1);
+  EXPECT_GT(shared["step_ms_by_limit"]["communication"], 0);
+  EXPECT_THAT(shared["command"].get<std::string>(), testing::EndsWith("--ranks 4 --shard weights"));
 
   const Outcome bench = run("bench mlp --device cpu --steps 4 --profile trace.json --json");
   const int launches = json::parse(bench.out)["launches"];

@@ -4,6 +4,7 @@
 
 #include "base/format.h"
 #include "jobs/choice/timing.h"
+#include "jobs/commands/plan/cluster.h"
 
 namespace impel::planning {
 namespace {
@@ -24,15 +25,19 @@ std::string to_fit(const PlanReport& report, const PlanJob& job) {
                : "Even the smallest micro-batch does not fit. Use shorter texts or smaller "
                  "pictures.";
   }
+  if (plan.ranks > plan.tensor_parallel && report.mode == "train" &&
+      plan.sharding != Sharding::Weights) {
+    return "Each rank holds too much of the model. Give --shard weights, or leave --shard out.";
+  }
   if (memory.optimizer < memory.weights / 2) {
     return fmt::format(
         "Impel holds weights in f32, and they alone take {}. Take a larger card, or more cards "
-        "with --count{}.",
+        "with --ranks{}.",
         format_bytes(memory.weights), report.mode == "train" ? "" : " and --tensor-parallel");
   }
   return fmt::format(
       "The weights, the optimiser and the runtime alone take {} of the {}. Train fewer weights, "
-      "with --lora or --freeze, or shard them over more cards with --count.",
+      "with --lora or --freeze, or shard them over more cards with --ranks.",
       format_bytes(state), format_bytes(plan.capacity_bytes));
 }
 
@@ -53,7 +58,7 @@ std::string to_speed_up(const PlanReport& report) {
     case Limit::Bandwidth: {
       double weights = 0;
       for (const auto& [cost, seconds] : report.launches) {
-        if (cost.phase == LaunchCost::Phase::Update) weights += seconds;
+        if (cost.phase == LaunchCost::Phase::Update && !communicates(cost)) weights += seconds;
       }
       const bool reads_weights =
           report.mode != "train" && plan.memory.weights > 4 * plan.memory.activations;
@@ -72,11 +77,11 @@ std::string to_speed_up(const PlanReport& report) {
              "device would not.";
     case Limit::Communication: break;
   }
-  return "Communication limits it, so a larger batch, fewer cards or faster links would help.";
+  return "Communication limits it, so a larger batch, fewer ranks or faster links would help.";
 }
 
 std::string name_with_count(const Estimate& plan) {
-  return plan.count == 1 ? plan.device : fmt::format("{} x {}", plan.count, plan.device);
+  return plan.ranks == 1 ? plan.device : fmt::format("{} x {}", plan.ranks, plan.device);
 }
 
 }  // namespace
@@ -100,7 +105,7 @@ std::vector<std::string> advise(const PlanReport& report, const PlanJob& job) {
 
 std::string verdict_on(const PlanReport& report, const PlanJob& job) {
   const Estimate& best = report.ranking.front();
-  if (!best.fits) return "It fits on none of these. Try more cards, with --count, or --lora.";
+  if (!best.fits) return "It fits on none of these. Try more cards, with --ranks, or --lora.";
   if (!best.within_limits) return "None of these meets the budget and the deadline.";
   constexpr std::array kBest{"fastest", "cheapest", "most frugal"};
   std::string verdict = fmt::format("The {} is {}.", kBest.at(static_cast<size_t>(report.rank_by)),

@@ -8,10 +8,13 @@ namespace impel::planning {
 
 class Estimator {
  public:
-  /// For `count` of the device, which share `batch_size` samples in each step.
-  Estimator(const PlanJob& job, Sketch& sketch, const Rig& rig, int64_t count, int64_t batch_size);
+  /// For ranks on such devices, which share `batch_size` samples in each step. The sharding in
+  /// `spread` is not used.
+  Estimator(const PlanJob& job, Sketch& sketch, const Rig& rig, const Spread& spread,
+            int64_t batch_size);
 
-  /// With the least sharding that fits, and the fastest micro-batches and recomputation.
+  /// By the trainer's rule: the least sharding that fits, or else the most, with the fastest
+  /// micro-batches and recomputation that do.
   [[nodiscard]] Estimate best() const;
 
   /// As `PlanReport` has them, for what `best` gave.
@@ -20,18 +23,20 @@ class Estimator {
 
  private:
   [[nodiscard]] Estimate estimate(Sharding sharding, const Thrift& thrift) const;
-  [[nodiscard]] Estimate fitted(Sharding sharding) const;
+  [[nodiscard]] Thrift fitted(Sharding sharding) const;
+  [[nodiscard]] Spread spread(Sharding sharding) const { return {replicas_, slices_, sharding}; }
+  [[nodiscard]] const Workload& step_of(Sharding sharding, const Thrift& thrift,
+                                        bool usual = false) const;
   [[nodiscard]] MemoryPlan memory(Sharding sharding, const Workload& step) const;
   [[nodiscard]] bool fits(int64_t bytes) const { return bytes <= room_; }
-  [[nodiscard]] LaunchTime time_of(LaunchCost launch, int64_t layer_elements,
-                                   Sharding sharding) const;
+  [[nodiscard]] std::vector<PlannedLaunch> timed(const ProgramInfo& program) const;
   void add_time(const Workload& step, Estimate& estimate) const;
   void add_cost(Estimate& estimate) const;
 
   const PlanJob& job_;
   Sketch& sketch_;
   const Rig& rig_;
-  int64_t slices_;  // The cards that share one copy of the model.
+  int64_t slices_;  // The ranks that share one copy of the model.
   int64_t replicas_;
   int64_t batch_size_;
   int64_t samples_;  // Of one replica.

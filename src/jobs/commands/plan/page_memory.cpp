@@ -158,12 +158,10 @@ std::string memory_timeline(const PlanReport& report) {
   plot.dot(summit, 3.5, "ink", "The peak");
   plot.label(summit, -9, format_bytes(peak));
 
-  std::string lead = fmt::format("One pass on one device makes {} in {}, and peaks at <b>{}</b>.",
-                                 counted(std::ssize(report.launches), "launch", "launches"),
-                                 time_text(seconds), format_bytes(peak));
-  if (peak > memory.total() && report.estimate.count > 1) {
-    lead += " That is before the devices share out what the pass holds.";
-  }
+  const std::string lead =
+      fmt::format("One pass on one device makes {} in {}, and peaks at <b>{}</b>.",
+                  counted(std::ssize(report.launches), "launch", "launches"), time_text(seconds),
+                  format_bytes(peak));
   return section("Memory over a step", lead, plot.draw(legend));
 }
 

@@ -56,7 +56,7 @@ std::string cost_text(double dollars) {
 
 std::string devices_text(const Estimate& estimate) {
   const std::string name = svg::escaped(estimate.title.empty() ? estimate.device : estimate.title);
-  return estimate.count > 1 ? fmt::format("{}&nbsp;×&nbsp;{}", name, estimate.count) : name;
+  return estimate.ranks > 1 ? fmt::format("{}&nbsp;×&nbsp;{}", name, estimate.ranks) : name;
 }
 
 std::string setup_text(const Estimate& estimate) {

@@ -14,7 +14,7 @@
 namespace impel::page {
 namespace {
 
-// Indexed by `LaunchCost::Kind`.
+// Indexed by `LaunchCost::Kind`. Collectives and waits do no arithmetic, and so are never drawn.
 constexpr std::array kKindNames{"other", "matrix product", "convolution", "attention"};
 constexpr std::array kKindStyles{"pink", "blue", "green", "orange"};
 

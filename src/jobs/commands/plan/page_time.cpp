@@ -37,7 +37,7 @@ std::string time_split(const PlanReport& report) {
 std::string scaling_curve(const PlanReport& report) {
   if (report.scaling.empty()) return "";
   const auto count_of = [](const Estimate& each) {
-    return std::max(static_cast<double>(each.count), 1.0);
+    return std::max(static_cast<double>(each.ranks), 1.0);
   };
   // The ideal starts from the fewest devices that can run the job.
   const auto fitting = std::ranges::find(report.scaling, true, &Estimate::fits);
@@ -63,7 +63,7 @@ std::string scaling_curve(const PlanReport& report) {
   std::vector<Spot> predicted;
   for (const Estimate& each : report.scaling) {
     const double x = doublings > 0 ? (std::log2(count_of(each)) - first) / doublings : 0.5;
-    count_ticks.push_back({x, fmt::format(R"(<tspan class="strong">{}</tspan>)", each.count),
+    count_ticks.push_back({x, fmt::format(R"(<tspan class="strong">{}</tspan>)", each.ranks),
                            each.fits ? percent(each.samples_per_second, ideal_of(each)) : "–"});
     ideal.push_back({x, height(ideal_of(each))});
     predicted.push_back({x, height(each.samples_per_second)});
@@ -87,7 +87,7 @@ std::string scaling_curve(const PlanReport& report) {
   }
   const Estimate& last = report.scaling.back();
   const std::string reach = last.fits ? fmt::format(" With {} it reaches <b>{} samples/s</b>.",
-                                                    last.count, figure(last.samples_per_second))
+                                                    last.ranks, figure(last.samples_per_second))
                                       : "";
   return section("Scaling", "Each device keeps its batch as more are added." + reach,
                  plot.draw(legend));

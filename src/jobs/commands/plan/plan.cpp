@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/arithmetic.h"
 #include "base/fail.h"
 #include "base/files.h"
+#include "jobs/agreement.h"
 #include "jobs/choice/forecast.h"
 #include "jobs/choice/hardware.h"
 #include "jobs/commands/plan/advice.h"
@@ -15,25 +17,32 @@ namespace impel {
 namespace planning {
 namespace {
 
-constexpr int64_t kMostCards = 1 << 20;
+constexpr int64_t kMostRanks = 1 << 20;
 constexpr int64_t kLeastScaledTo = 1024;
 
+Spread spread_of(const PlanJob& job) {
+  const Parallelism& parallel = job.work.options.parallel;
+  return {job.ranks / parallel.tensor_parallel, parallel.tensor_parallel,
+          parallel.sharding.value_or(Sharding::None)};
+}
+
 void check_job(const PlanJob& job) {
-  if (job.count < 1 || job.count > kMostCards) {
-    fail("the count of cards must be from 1 to {}, not {}", kMostCards, job.count);
+  if (job.ranks < 1 || job.ranks > kMostRanks) {
+    fail("the number of ranks must be from 1 to {}, not {}", kMostRanks, job.ranks);
   }
-  if (job.tensor_parallel < 1 || job.count % job.tensor_parallel != 0) {
-    fail("--tensor-parallel must divide the count of cards, {}, which {} does not", job.count,
-         job.tensor_parallel);
+  if (const int width = job.work.options.parallel.tensor_parallel;
+      width < 1 || job.ranks % width != 0) {
+    fail("--tensor-parallel must divide the number of ranks, {}, which {} does not", job.ranks,
+         width);
   }
-  if (job.sharding.value_or(Sharding::None) != Sharding::None && job.count == job.tensor_parallel) {
-    fail("--shard needs several cards to share among; give --count");
+  const bool shards = spread_of(job).sharding != Sharding::None;
+  if (shards && spread_of(job).replicas == 1) {
+    fail("--shard needs several copies of the model to share among; give more --ranks");
   }
-  if (job.count > 1 && job.gpu.empty() && !job.compare) fail("--count needs --gpu or --compare");
   if (!job.gpu.empty() && job.work.options.execution.device != "auto") {
     fail("give either --device, for this machine, or --gpu, for the catalogue");
   }
-  if (job.sharding.value_or(Sharding::None) != Sharding::None && job.mode != "train") {
+  if (shards && job.mode != "train") {
     fail("--shard is for training; to split a model otherwise, use --tensor-parallel");
   }
   const auto check = [](std::string_view what, std::optional<double> value, bool may_be_zero) {
@@ -47,16 +56,19 @@ void check_job(const PlanJob& job) {
   check("the micro-batch size", job.work.options.micro_batch_size, true);
 }
 
-Placement local_placement(const PlanJob& job, Sketch& sketch) {
+Rig local_rig(const PlanJob& job, Sketch& sketch) {
+  const Spread spread = spread_of(job);
+  const int64_t samples = ceil_div(sketch.batch_size, spread.replicas);
   const auto step = [&](const CompileOptions& compiling) {
-    Workload work = sketch.step(compiling, sketch.batch_size, {job.work.options.micro_batch_size});
+    Workload work = sketch.step(compiling, spread, samples, {job.work.options.micro_batch_size});
     for (ProgramRuns& each : work.programs) each.runs *= sketch.steps;
     return work;
   };
-  const Placement placement = place(job.work.options.execution, step);
+  const ProcessGroup group = absent_neighbours(job.ranks);
+  const Placement placement = place(for_rank(job.work.options.execution, group), step);
   // A job's process has its programs too, so they must be there when the rig takes its size.
   std::ignore = step(options_for(placement, {}));
-  return placement;
+  return rig_of(placement, group);
 }
 
 // Each in the precision that was asked for. Those that lack it are left out, but for the CPU.
@@ -66,7 +78,7 @@ std::vector<Rig> all_rigs(const PlanJob& job, const std::vector<Card>& cards, co
     return execution.precision == "auto" ? best : parse_precision(execution.precision);
   };
   const Device cpu = Device::cpu(execution.threads);
-  std::vector<Rig> rigs{own.is_host ? own : rig_of({cpu, "", Precision::Fp32})};
+  std::vector<Rig> rigs{own.is_host && job.ranks == 1 ? own : rig_of({cpu, "", Precision::Fp32})};
   if (const auto hardware = local_hardware(cpu); hardware->may_have_gpu()) {
     for (const Unit& gpu : worth_comparing(hardware->survey().gpus)) {
       const Precision precision = wanted(gpu.best_precision);
@@ -81,12 +93,13 @@ std::vector<Rig> all_rigs(const PlanJob& job, const std::vector<Card>& cards, co
   return rigs;
 }
 
+// Only the catalogue has as many devices as are asked for. This machine's run one process each.
 std::vector<Estimate> rank(const PlanJob& job, Sketch& sketch, const std::vector<Rig>& rigs) {
   std::vector<Estimate> ranking;
   ranking.reserve(rigs.size());
   for (const Rig& rig : rigs) {
-    ranking.push_back(
-        Estimator(job, sketch, rig, rig.card ? job.count : 1, sketch.batch_size).best());
+    const Spread spread = rig.card ? spread_of(job) : Spread{};
+    ranking.push_back(Estimator(job, sketch, rig, spread, sketch.batch_size).best());
   }
   std::ranges::stable_sort(ranking, {}, [&](const Estimate& each) {
     const std::array figures{each.total_seconds, each.dollars, each.total_joules};
@@ -97,11 +110,11 @@ std::vector<Estimate> rank(const PlanJob& job, Sketch& sketch, const std::vector
 }
 
 std::vector<Estimate> scale(const PlanJob& job, Sketch& sketch, const Rig& rig) {
-  const int64_t replicas = job.count / job.tensor_parallel;
-  const int64_t samples = (sketch.batch_size + replicas - 1) / replicas;
+  const auto [replicas, width, sharding] = spread_of(job);
+  const int64_t samples = ceil_div(sketch.batch_size, replicas);
   std::vector<Estimate> scaling;
-  for (int64_t n = 1; n * job.tensor_parallel <= std::max(job.count, kLeastScaledTo); n *= 2) {
-    scaling.push_back(Estimator(job, sketch, rig, n * job.tensor_parallel, n * samples).best());
+  for (int64_t n = 1; n * width <= std::max(job.ranks, kLeastScaledTo); n *= 2) {
+    scaling.push_back(Estimator(job, sketch, rig, {n, width}, n * samples).best());
   }
   return scaling;
 }
@@ -133,14 +146,14 @@ PlanReport run_plan(const PlanJob& job) {
     named = rig_of(find_card(cards, job.gpu), job.work.options.execution.precision);
   }
   Sketch sketch(job);
-  if (const int64_t replicas = job.count / job.tensor_parallel; sketch.batch_size < replicas) {
+  if (const int64_t replicas = spread_of(job).replicas; sketch.batch_size < replicas) {
     fail(
-        "a batch of {} cannot be shared by {} cards. --batch-size, which the data limits, is that "
+        "a batch of {} cannot be shared by {} ranks. --batch-size, which the data limits, is that "
         "of all of them together.",
         sketch.batch_size, replicas);
   }
-  const Rig rig = named ? *std::move(named) : rig_of(local_placement(job, sketch));
-  const Estimator estimator(job, sketch, rig, rig.card ? job.count : 1, sketch.batch_size);
+  const Rig rig = named ? *std::move(named) : local_rig(job, sketch);
+  const Estimator estimator(job, sketch, rig, spread_of(job), sketch.batch_size);
 
   PlanReport report{.model = job.work.model,
                     .mode = job.mode,
@@ -156,7 +169,8 @@ PlanReport run_plan(const PlanJob& job) {
   report.largest_batch = estimator.largest_batch(report.estimate);
   report.launches = estimator.launches(report.estimate);
   for (const PlannedLaunch& launch : report.launches) report.flops += launch.cost.flops;
-  report.flops = report.flops / report.estimate.micro_batch_size * report.batch_size;
+  report.flops = report.flops * report.estimate.tensor_parallel / report.estimate.micro_batch_size *
+                 report.batch_size;
   report.advice = advise(report, job);
   if (job.scale && rig.card) report.scaling = scale(job, sketch, rig);
   if (job.compare) {

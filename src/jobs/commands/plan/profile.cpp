@@ -93,8 +93,7 @@ std::vector<KernelTime> Profile::kernels(const Placement& placement) const {
       KernelTime& kernel = by_name.try_emplace(name, KernelTime{name}).first->second;
       kernel.launches += runs;
       kernel.seconds += program.seconds[i];
-      const LaunchCost::Kind kind = program.costs[i].kind;
-      if (kind == LaunchCost::Kind::Collective || kind == LaunchCost::Kind::Wait) continue;
+      if (planning::communicates(program.costs[i])) continue;
       kernel.predicted_seconds += static_cast<double>(runs) * time(program.costs[i]).seconds;
     }
   }

@@ -17,6 +17,9 @@ constexpr double kCardStartup = 10;  // The driver, the libraries, and compiling
 constexpr double kCardCall = 20e-6;
 constexpr double kHostLinkShare = 0.75;
 
+// Open MPI's libraries and tables, which a plan's own process does not have.
+constexpr int64_t kMpiBytes = 10 << 20;
+
 Timer timer_of(const DeviceRates& rates, Precision precision) {
   return [=](const LaunchCost& launch) {
     const double seconds = seconds_for(launch, rates, precision);
@@ -25,6 +28,13 @@ Timer timer_of(const DeviceRates& rates, Precision precision) {
     }
     const bool moves = seconds <= rates.elementwise.seconds_for(static_cast<double>(launch.bytes));
     return LaunchTime{seconds, moves ? Limit::Bandwidth : Limit::Compute};
+  };
+}
+
+Timer slowed(Timer timer, double factor) {
+  return [alone = std::move(timer), factor](const LaunchCost& launch) {
+    const auto [seconds, limit] = alone(launch);
+    return LaunchTime{factor * seconds, limit};
   };
 }
 
@@ -46,8 +56,10 @@ Rig rig_of(const Card& card, const std::string& precision) {
           .card = card,
           .compiling = {.device = Device::cpu(), .precision = chosen, .absent_gpu = target},
           .time = [=](const LaunchCost& launch) { return time_on(card, chosen, launch); },
+          .links = links_of(card),
           .capacity_bytes = memory,
           .runtime_bytes = context_bytes(memory),
+          .link_bytes = nccl_bytes(memory),
           .flops_per_second = card.flops_per_second(chosen),
           .bytes_per_second = 1e9 * card.bandwidth_gb_per_s,
           .upload_bytes_per_second = kHostLinkShare * 1e9 * card.host_link_gb_per_s,
@@ -57,7 +69,7 @@ Rig rig_of(const Card& card, const std::string& precision) {
           .watts = card.watts};
 }
 
-Rig rig_of(const Placement& placement) {
+Rig rig_of(const Placement& placement, const ProcessGroup& group) {
   const Device& device = placement.device;
   if (device.kind() == Device::Kind::Reference)
     fail("the reference device has no model of its time");
@@ -65,21 +77,31 @@ Rig rig_of(const Placement& placement) {
   const DeviceRates rates = rates_of(device);
   const auto products = rates.products.find(placement.precision);
   const bool is_gpu = device.is_gpu();
-  return {.name = device.name(),
-          .title = describe(device).description,
-          .is_host = !is_gpu,
-          .compiling = options_for(placement, {}),
-          .time = is_gpu ? timer_of(rates, placement.precision) : timer_of(device),
-          .capacity_bytes = memory_limit({}, device),
-          .runtime_bytes = is_gpu ? 0 : resident,
-          .flops_per_second = is_gpu && products != rates.products.end() ? products->second.rate()
-                                                                         : rates.flops_per_second,
-          .bytes_per_second = rates.bytes_per_second,
-          .upload_bytes_per_second = is_gpu ? rates.upload.rate() : 0,
-          .call_seconds = rates.call_seconds,
-          .startup_seconds = rates.startup_seconds + rates.convolution_startup_seconds,
-          .loader_threads = is_gpu ? usable_cores() : device.threads(),
-          .watts = assumed_watts(device)};
+  const int ranks = group.size();
+  // Ranks that have more threads than there are cores take turns.
+  const double crowding =
+      is_gpu || ranks == 1
+          ? 1
+          : std::max(1.0, static_cast<double>(ranks) * device.threads() / usable_cores());
+  return {
+      .name = device.name(),
+      .title = describe(device).description,
+      .is_host = !is_gpu,
+      .compiling = options_for(placement, {}),
+      .time = is_gpu ? timer_of(rates, placement.precision) : slowed(timer_of(device), crowding),
+      .links = is_gpu ? links_through_host(ranks, rates.upload.rate())
+                      : links_through_memory(ranks, rates.bytes_per_second / crowding),
+      .capacity_bytes = memory_limit({.parallel = {group}}, device),
+      .runtime_bytes = is_gpu ? 0 : resident,
+      .link_bytes = is_gpu ? 0 : kMpiBytes + mpi_scratch_bytes(ranks),
+      .flops_per_second = is_gpu && products != rates.products.end() ? products->second.rate()
+                                                                     : rates.flops_per_second,
+      .bytes_per_second = rates.bytes_per_second,
+      .upload_bytes_per_second = is_gpu ? rates.upload.rate() : 0,
+      .call_seconds = rates.call_seconds,
+      .startup_seconds = rates.startup_seconds + rates.convolution_startup_seconds,
+      .loader_threads = is_gpu ? group.cores() : device.threads(),
+      .watts = assumed_watts(device) / crowding};
 }
 
 }  // namespace impel::planning

@@ -1,7 +1,7 @@
 // A device as the planner sees it, whether it is here or in the catalogue.
 #pragma once
 #include "impel/plan.h"
-#include "jobs/commands/plan/catalogue.h"
+#include "jobs/commands/plan/cluster.h"
 
 namespace impel::planning {
 
@@ -18,10 +18,12 @@ struct Rig {
   std::optional<Card> card;  ///< Unless it is here.
   bool is_host = false;
   CompileOptions compiling;
-  Timer time;
+  Timer time;  ///< It is not for collectives and waits.
+  Links links;
 
   int64_t capacity_bytes = 0;
   int64_t runtime_bytes = 0;
+  int64_t link_bytes = 0;  ///< What it takes besides, as one of several ranks.
   double flops_per_second = 0;
   double bytes_per_second = 0;
   double upload_bytes_per_second = 0;  ///< 0 if nothing need be sent.
@@ -34,8 +36,8 @@ struct Rig {
 /// `precision` is as in `Execution`. Throws `Error` if the card lacks it.
 [[nodiscard]] Rig rig_of(const Card& card, const std::string& precision);
 
-/// It measures the device, unless that has been done before.
-[[nodiscard]] Rig rig_of(const Placement& placement);
+/// Of one of `group`'s ranks. It measures the device, unless that has been done before.
+[[nodiscard]] Rig rig_of(const Placement& placement, const ProcessGroup& group = {});
 
 [[nodiscard]] LaunchTime time_on(const Card& card, Precision precision, const LaunchCost& launch);
 

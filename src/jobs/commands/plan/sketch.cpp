@@ -6,11 +6,13 @@
 #include "base/fail.h"
 #include "base/files.h"
 #include "base/machine.h"
+#include "distributed/replica.h"
 #include "impel/loader.h"
 #include "impel/onnx.h"
 #include "impel/ops.h"
 #include "jobs/run_plan.h"
 #include "nn/named.h"
+#include "tensor/division.h"
 
 namespace impel::planning {
 namespace {
@@ -24,7 +26,7 @@ constexpr double kMostSamplingSeconds = 0.3;
 
 int64_t bytes_in(const nn::NamedVariables& variables) {
   int64_t bytes = 0;
-  for (const auto& [name, variable] : nn::without_repeats(variables))
+  for (const auto& [name, variable] : distributed::held(nn::without_repeats(variables)))
     bytes += variable.type().bytes();
   return bytes;
 }
@@ -46,9 +48,29 @@ void adapt(nn::Module& model, const nn::LoraOptions& lora) {
   graph->add_lora(lora);
 }
 
+// Only the shapes of its state, and the work of its update, matter here.
+std::unique_ptr<nn::Optimizer> optimizer_named(const std::string& name, nn::Module& model) {
+  if (name == "adamw") return std::make_unique<nn::AdamW>(model.parameters());
+  if (name == "lamb") return std::make_unique<nn::LAMB>(model.parameters());
+  if (name == "lars") return std::make_unique<nn::LARS>(model.parameters());
+  if (name != "sgd") fail("there is no optimizer '{}'. Use adamw, sgd, lamb or lars.", name);
+  return std::make_unique<nn::SGD>(model.parameters(), nn::SGDOptions{.momentum = 0.9});
+}
+
+std::string key_of(const Spread& spread) {
+  return fmt::format("{} {} {}", spread.replicas, spread.tensor_parallel, name_of(spread.sharding));
+}
+
 }  // namespace
 
-Sketch::Sketch(const PlanJob& job) : mode_(job.mode) {
+ProcessGroup absent_neighbours(int64_t size) {
+  const auto ranks = static_cast<int>(size);
+  return detail::GroupState::wrap({.team = runtime::absent_team(ranks),
+                                   .local_size = ranks,
+                                   .cores = std::max(1, usable_cores() / ranks)});
+}
+
+Sketch::Sketch(const PlanJob& job) : mode_(job.mode), parallel_(job.work.options.parallel) {
   const UseGenerator random{Generator(0)};
   if (job.work.data.empty()) {
     take_shapes(job);
@@ -60,12 +82,10 @@ Sketch::Sketch(const PlanJob& job) : mode_(job.mode) {
     take_data(work);
   }
   parameters = subject_.model->parameter_count();
-  weight_bytes = bytes_in(subject_.model->state());
   if (mode_ != "train") return;
+  optimizer = ready_ ? ready_->job.optimizer : job.optimizer;
+  if (!optimizer.empty()) return;
   optimizer = dynamic_cast<nn::SGD*>(subject_.optimizer.get()) != nullptr ? "sgd" : "adamw";
-  optimizer_bytes = bytes_in(subject_.optimizer->state());
-  for (const Variable& each : subject_.optimizer->trainable())
-    gradient_bytes += each.type().bytes();
 }
 
 void Sketch::take_shapes(const PlanJob& job) {
@@ -79,16 +99,14 @@ void Sketch::take_shapes(const PlanJob& job) {
                          .steps = work.options.steps,
                          .hub = work.hub});
   if (work.lora) adapt(*subject_.model, *work.lora);
-  if (job.optimizer == "sgd") {
+  if (work.lora || !job.optimizer.empty()) {
     subject_.optimizer =
-        std::make_unique<nn::SGD>(subject_.model->parameters(), nn::SGDOptions{.momentum = 0.9});
-  } else if (!job.optimizer.empty() && job.optimizer != "adamw") {
-    fail("there is no optimizer '{}'. Use adamw or sgd.", job.optimizer);
-  } else if (work.lora || !job.optimizer.empty()) {
-    subject_.optimizer = std::make_unique<nn::AdamW>(subject_.model->parameters());
+        optimizer_named(job.optimizer.empty() ? "adamw" : job.optimizer, *subject_.model);
   }
   fields_ = usual_fields_ = fields_of(subject_.batch);
-  batch_size = subject_.batch[0].dim(0);
+  // With no batch size, each replica takes the usual one.
+  batch_size = work.options.batch_size.value_or(subject_.batch[0].dim(0) *
+                                                (job.ranks / parallel_.tensor_parallel));
   steps = work.options.steps.value_or(kDefaultSteps);
 }
 
@@ -104,11 +122,8 @@ void Sketch::take_data(const TrainJob& job) {
   steps = count_steps(data.train->size(), options);
   batch_size = std::min(batch_size_of(options), data.train->size());
 
-  const Training training{model, *subject_.optimizer, subject_.task, data, options};
   const int64_t epochs = ceil_div(steps, ceil_div(data.train->size(), batch_size));
-  feed = {.validation_samples = data.validation ? epochs * data.validation->size() : 0,
-          .prefetch_bytes = prefetch_bytes(training),
-          .best_bytes = best_bytes(training)};
+  feed = {.validation_samples = data.validation ? epochs * data.validation->size() : 0};
   sample(data.train);
 }
 
@@ -131,19 +146,70 @@ void Sketch::sample(const DatasetPtr& data) {
   });
 }
 
-const Workload& Sketch::step(const CompileOptions& compiling, int64_t samples, Thrift thrift,
-                             bool usual) {
+void Sketch::arrange(const Spread& spread) {
+  if (spread_ == spread) return;
+  spread_.reset();
+  const bool trains = mode_ == "train";
+  nn::NamedVariables variables = subject_.model->state();
+  if (trains) std::ranges::copy(subject_.optimizer->state(), std::back_inserter(variables));
+  for (const auto& [name, variable] : variables) detail::drop_pieces(variable);
+
+  // Replicas that do not train have nothing to say to one another.
+  parallel_.group = absent_neighbours(trains ? spread.ranks() : spread.tensor_parallel);
+  parallel_.tensor_parallel = static_cast<int>(spread.tensor_parallel);
+  parallel_.sharding = spread.sharding;
+  layout_ = distributed::Layout(parallel_);
+  if (trains) {
+    distributed::distribute(*subject_.model, *subject_.optimizer, layout_);
+  } else {
+    distributed::divide_layers(*subject_.model, layout_.row);
+  }
+  spread_ = spread;
+}
+
+const Holdings& Sketch::holdings(const Spread& spread) {
+  const std::string key = key_of(spread);
+  if (const auto known = held_.find(key); known != held_.end()) return known->second;
+  arrange(spread);
+  Holdings& own = held_[key] = {.weights = bytes_in(subject_.model->state())};
+  if (mode_ != "train") return own;
+  own.optimizer = bytes_in(subject_.optimizer->state());
+  const distributed::Replica replica(*subject_.optimizer, layout_);
+  const bool sums_shares = spread.sharding >= Sharding::Gradients;
+  for (const Variable& each :
+       nn::trainable_of(sums_shares ? replica.shares() : replica.parameters())) {
+    own.sums += each.type().bytes();
+  }
+  if (!ready_) return own;
+  const Training training{*subject_.model,
+                          *subject_.optimizer,
+                          subject_.task,
+                          ready_->course.data,
+                          ready_->job.options,
+                          {},
+                          layout_};
+  own.best = best_bytes(training);
+  own.prefetch = prefetch_bytes(training);
+  own.gathering = gathering_bytes(training);
+  return own;
+}
+
+const Workload& Sketch::step(const CompileOptions& compiling, const Spread& spread, int64_t samples,
+                             Thrift thrift, bool usual) {
   if (thrift.micro_batch_size >= samples) thrift.micro_batch_size = 0;
   if (mode_ != "train") thrift.recompute = Recompute::None;
   usual = usual && usual_fields_ != fields_;
   const AbsentGpu absent = compiling.absent_gpu.value_or(AbsentGpu{0});
-  const std::string key =
-      fmt::format("{} {} {} {} {} {} {} {}", compiling.device.value().name(), absent.architecture,
-                  absent.cache_bytes, name_of(compiling.precision), samples,
-                  thrift.micro_batch_size, name_of(thrift.recompute), usual);
+  const std::string key = fmt::format("{} {} {} {} {} {} {} {} {}", compiling.device.value().name(),
+                                      absent.architecture, absent.cache_bytes,
+                                      name_of(compiling.precision), key_of(spread), samples,
+                                      thrift.micro_batch_size, name_of(thrift.recompute), usual);
   if (const auto known = compiled_.find(key); known != compiled_.end()) return known->second;
   CompileOptions options = compiling;
   options.recompute = thrift.recompute;
+  // As the trainer has it, so that the ranks of a row do not drift apart.
+  if (mode_ == "train" && spread.tensor_parallel > 1) options.deterministic = true;
+  arrange(spread);
   Workload work =
       compile_step(options, usual ? usual_fields_ : fields_, samples, thrift.micro_batch_size);
   return compiled_[key] = std::move(work);
@@ -155,8 +221,8 @@ Workload Sketch::compile_step(const CompileOptions& compiling, const Fields& fie
   std::vector<ProgramInfo> programs;
   if (mode_ == "train") {
     programs = TrainingStep(*subject_.model, *subject_.optimizer, subject_.task,
-                            {micro_batch_size, clip_, 0, compiling})
-                   .plan(fields, samples);
+                            {micro_batch_size, clip_, 0, compiling, layout_})
+                   .plan(fields, samples * layout_.column->size);
   } else {
     subject_.batch.clear();
     for (const auto& [dtype, shape] : batch_types(fields, part)) {
