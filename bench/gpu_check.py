@@ -28,6 +28,7 @@ PARTS: dict[str, Callable[[Runner], None]] = {
     "contract": partial(suites.run_suites, suites.CONTRACT),
     "language": partial(suites.run_suites, suites.LANGUAGE),
     "replay": training.run_replay,
+    "collectives": training.run_collectives,
     "sanitizer": suites.run_sanitizers,
     "training": training.run_training,
     "choice": speed.run_choice,

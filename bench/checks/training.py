@@ -1,4 +1,4 @@
-"""The parts that train the models: replay and training."""
+"""The parts that train the models: replay, collectives and training."""
 
 import tempfile
 from dataclasses import dataclass
@@ -83,12 +83,38 @@ def run_replay(runner: Runner) -> None:
     )
 
 
+def loss_gap(one: Json, other: Json) -> float:
+    return max(
+        abs(one["train_loss"] - other["train_loss"]), abs(one["val"]["loss"] - other["val"]["loss"])
+    )
+
+
+def check_one_rank(runner: Runner, model: Model) -> Result:
+    # Sharded, even one rank gathers its weights and scatters its gradients at each step.
+    run = partial(train, runner, model, "fp32", "--steps", FEW_STEPS, "--optimizer", "sgd")
+    ours, whole = run("--shard", "weights").report, run().report
+    fallbacks = ours["fallbacks"]
+    if copies := [f["reason"] for f in fallbacks if "collectives" in f["work"]]:
+        status = "skip" if "was not found" in copies[0] else "fail"
+        return Result(status, f"NCCL was not used: {copies[0]}", {}, fallbacks)
+    gap = loss_gap(ours, whole)
+    detail = f"the losses differ from unsharded by {gap:.1e}; the limit is {FEW_STEPS_TOLERANCE}"
+    return Result(judge(gap <= FEW_STEPS_TOLERANCE), detail, {"gap": gap}, fallbacks)
+
+
+def run_collectives(runner: Runner) -> None:
+    runner.check_together(
+        [
+            (f"{model.name}, sharded on one rank", partial(check_one_rank, runner, model))
+            for model in MODELS
+        ]
+    )
+
+
 def check_first_steps(runner: Runner, model: Model) -> Result:
     run = partial(train, runner, model, "fp32", "--steps", FEW_STEPS, "--optimizer", "sgd")
     ours, cpu = run().report, run(device="cpu").report
-    gap = max(
-        abs(ours["train_loss"] - cpu["train_loss"]), abs(ours["val"]["loss"] - cpu["val"]["loss"])
-    )
+    gap = loss_gap(ours, cpu)
     detail = f"the losses differ from the CPU's by {gap:.1e}; the limit is {FEW_STEPS_TOLERANCE}"
     return Result(judge(gap <= FEW_STEPS_TOLERANCE), detail, {"gap": gap}, ours["fallbacks"])
 

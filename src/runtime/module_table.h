@@ -4,10 +4,14 @@
 #include <array>
 #include <cstdint>
 
+namespace impel {
+enum class DType : uint8_t;
+}
+
 namespace impel::runtime {
 
 /// Rises with any change to this file or to library_call.h.
-inline constexpr int kModuleVersion = 3;
+inline constexpr int kModuleVersion = 4;
 
 /// The name of the module's one export, a `const ModuleTable`.
 inline constexpr const char* kModuleSymbol = "impel_module";
@@ -26,8 +30,9 @@ struct DeviceFacts {
 /// Null, or what went wrong, which lasts until the thread's next call.
 using Problem = const char*;
 
-/// Each does its work in order. They overlap unless `order` says otherwise.
-enum class Queue : uint8_t { Work, Transfers };
+/// Each does its work in order. They overlap unless `order` says otherwise. Only a module with
+/// links has the last.
+enum class Queue : uint8_t { Work, Transfers, Collectives };
 
 struct Address {
   void* block = nullptr;
@@ -40,6 +45,17 @@ struct Bytes {
 };
 
 struct LibraryCall;
+
+/// As `ir::Exchange`.
+enum class Collective : uint8_t { AllReduce, ReduceScatter, AllGather, Broadcast };
+
+/// One array's part in a collective. If they are of one size, `from` may be `to`.
+struct Part {
+  Address from;
+  Address to;
+  int64_t count = 0;  ///< The elements of `from` or of `to`, whichever has fewer.
+  DType dtype{};
+};
 
 /// What is passed as `void*` is opaque, and lasts as long as the process unless it can be released.
 /// Any thread may call, but only one at a time gives work to `Queue::Work`.
@@ -82,7 +98,7 @@ struct ModuleTable {
   Problem (*launch)(void* device, void* kernel, int64_t number, void* const* blocks, int count,
                     int64_t groups, int threads);
 
-  // The rest is null in a module that has no libraries and no graphs.
+  // The rest is null in a module that has no libraries, graphs or links.
 
   /// Finds the library's ways to make `call`, its favourite first. If it has none, that is no
   /// problem, and `refusal` says why until the thread's next call.
@@ -101,6 +117,23 @@ struct ModuleTable {
   Problem (*replay)(void* device, void* graph);
   /// It may still be running.
   void (*release_graph)(void* device, void* graph);
+
+  // A link joins the devices of some ranks. These calls do not wait for the others. One thread at a
+  // time calls on a link, and between two calls that change it, polls it until it is ready.
+
+  /// Fails if the library for links is missing. `card` tells this device from all others, anywhere.
+  /// `id`, unless null, is a new one for all the ranks to open. Both last until the thread asks
+  /// again.
+  Problem (*prepare_link)(void* device, Bytes* card, Bytes* id);
+  Problem (*open_link)(void* device, Bytes id, int rank, int size, void** link);
+  /// Whether its last call has taken effect. Fails if that or a collective under way has failed.
+  Problem (*poll_link)(void* device, void* link, bool* ready);
+  /// On `Collectives`, where it is once the link is ready. It is never captured.
+  Problem (*collective)(void* device, void* link, Collective kind, const Part* parts, int count);
+  /// Once it is ready after this, the link can be released without harm to the other ranks.
+  Problem (*flush_link)(void* device, void* link);
+  /// An abort may come at any time, and ends its collectives with their outputs unfinished.
+  Problem (*release_link)(void* device, void* link, bool abort);
 };
 
 }  // namespace impel::runtime

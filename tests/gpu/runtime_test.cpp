@@ -8,6 +8,7 @@
 #include "backends/gpu/emit/prelude.h"
 #include "backends/gpu/modules.h"
 #include "base/disk_cache.h"
+#include "impel/distributed.h"
 #include "impel/functional.h"
 #include "impel/gradient.h"
 #include "impel/nn/optimizers.h"
@@ -184,6 +185,23 @@ TEST_P(Gpu, HoldsNoMoreThanItsMemory) {
   EXPECT_THAT(fill, ThrowsMessage<RunError>(HasSubstr("out of device memory")));
   held.clear();
   EXPECT_NO_THROW(std::ignore = gpu.allocate(bytes / 2));
+}
+
+TEST_P(Gpu, CollectivesOfOneRankGiveTheirInputs) {
+  const ProcessGroup alone;
+  const auto all = compile(
+      [&](const Tensor& x) {
+        const Tensor gathered = alone.broadcast(alone.all_gather(x));
+        const bool sums = is_float(x.dtype()) || size_of(x.dtype()) >= 4;
+        return sums ? alone.reduce_scatter(alone.all_reduce(gathered)) : gathered;
+      },
+      on_device());
+  using enum DType;
+  for (const DType dtype : {Bool, U8, I8, I32, I64, F16, BF16, F32}) {
+    const Tensor x = cast(make(indices({33, 5}, 0, 100)), dtype);
+    eval({x});
+    EXPECT_TRUE(all_close(all(x), x)) << name_of(dtype);
+  }
 }
 
 TEST_P(Gpu, OneThatIsMissingIsAnError) {

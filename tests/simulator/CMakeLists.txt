@@ -51,6 +51,26 @@ add_test(NAME simulator COMMAND simulator_tests --gtest_brief=1)
 set_tests_properties(simulator PROPERTIES
   ENVIRONMENT IMPEL_CACHE=${PROJECT_BINARY_DIR}/cache FAIL_REGULAR_EXPRESSION "CUDA violation")
 
+# Two ranks under the real mpirun, whose libraries the sanitizers would blame for leaks.
+if(TARGET impel_mpi AND MPIEXEC_EXECUTABLE AND NOT IMPEL_SANITIZE)
+  add_executable(simulated_ranks_tests ranks/two_ranks.cpp)
+  impel_configure_test(simulated_ranks_tests)
+  target_include_directories(simulated_ranks_tests PRIVATE ..)
+  target_link_libraries(simulated_ranks_tests PRIVATE
+    impel_simulator impel_test_support impel::commands GTest::gmock_main)
+  target_compile_definitions(simulated_ranks_tests PRIVATE IMPEL_SIMULATOR_FOLDER="${folder}")
+  set_target_properties(simulated_ranks_tests PROPERTIES
+    RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+  add_dependencies(simulated_ranks_tests impel_simulated_cuda)
+  add_test(NAME simulated_ranks
+    COMMAND ${MPIEXEC_EXECUTABLE} -n 2 --allow-run-as-root --oversubscribe --bind-to none
+      --host localhost --mca plm isolated $<TARGET_FILE:simulated_ranks_tests> --gtest_brief=1)
+  set(variables IMPEL_SIMULATOR_WATCH=1 IMPEL_CACHE=${PROJECT_BINARY_DIR}/cache
+    POCL_WORK_GROUP_METHOD=loops)
+  set_tests_properties(simulated_ranks PROPERTIES
+    ENVIRONMENT "${variables}" FAIL_REGULAR_EXPRESSION "CUDA violation" TIMEOUT 300)
+endif()
+
 foreach(user conformance_tests contract_tests emitter_tests graphs_tests language_tests)
   add_dependencies(${user} impel_simulated_cuda)
 endforeach()

@@ -1,5 +1,7 @@
 // What a test can see and set on the simulated CUDA device. docs/simulator.md describes the device.
 #pragma once
+#include <unistd.h>
+
 #include <array>
 #include <cstdint>
 #include <cstdlib>
@@ -22,6 +24,11 @@ struct Counters {
   int64_t pinned_allocations = 0;
   int64_t compilations = 0;
   int64_t loads = 0;
+  int64_t collectives = 0;    ///< Groups of NCCL's calls that were given to a stream.
+  int64_t communicators = 0;  ///< Those made, less those destroyed or aborted.
+  int64_t aborts = 0;
+  /// Kernels, library calls and graphs that no event orders against some collective.
+  int64_t overlaps = 0;
   int last_algorithm = -1;  ///< Of the latest library call, captured or not.
 
   /// Calls that broke a rule of CUDA or of a library, and faults of kernels.
@@ -43,6 +50,8 @@ inline constexpr int kAlgorithms = 3;
 struct Knobs {
   int driver_version = 13000;  ///< 0 for no driver.
   bool has_card = true;
+  /// Which card it is. By default each process has one to itself.
+  int card = getpid();
   int64_t memory_bytes = int64_t{4} << 30;
   /// 90 for sm_90. Impel reads it once, as it opens the device.
   int architecture = 90;
@@ -57,6 +66,11 @@ struct Knobs {
   int declining = -1;
   /// How many queries of an event say "not ready" before one makes its work run.
   int idle_queries = 2;
+  bool has_nccl = true;
+  /// Collectives never end, and their communicator reports a remote error.
+  bool loses_a_rank = false;
+  /// Whether kernels are compiled to report each load and store, for checking against collectives.
+  bool watches_kernels = std::getenv("IMPEL_SIMULATOR_WATCH") != nullptr;
   /// Keeps violations off standard error, for a test that causes one on purpose.
   bool quiet = false;
 };

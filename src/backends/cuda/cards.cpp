@@ -107,4 +107,9 @@ runtime::DeviceFacts facts_of_card(int index, int threads) {
   return facts;
 }
 
+std::string uuid_of_card(int index) {
+  const cudaUUID_t uuid = properties_of(index).uuid;
+  return {uuid.bytes, sizeof uuid.bytes};
+}
+
 }  // namespace impel::cuda

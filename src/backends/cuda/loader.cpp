@@ -28,6 +28,7 @@ constexpr Library kRuntime{"libcudart", kCudaMajor};
 constexpr Library kNvrtc{"libnvrtc", kCudaMajor};
 constexpr Library kCublasLt{"libcublasLt", kCudaMajor};
 constexpr Library kCudnn{"libcudnn", 9};
+constexpr Library kNccl{"libnccl", 2};
 
 constexpr const char* kCure =
     "run scripts/setup-cuda, or name the folders of CUDA 13's libraries in IMPEL_CUDA_LIBRARIES";
@@ -133,6 +134,7 @@ size_t ask_cudnn(const char* name) {
 void* find_function(const char* name) {
   const std::string_view text = name;
   if (text.starts_with("nvrtc")) return function_in(load_nvrtc(), name);
+  if (text.starts_with("nccl")) return function_in(loaded<kNccl>(), name);
   if (text.starts_with("cublasLt")) return function_in(loaded<kCublasLt>(), name);
   return function_in(text.starts_with("cudnn") ? load_cudnn() : loaded<kRuntime>(), name);
 }
@@ -155,5 +157,7 @@ void* load_cudnn() {
   loaded<kCublasLt>();
   return loaded<kCudnn>();
 }
+
+void load_nccl() { loaded<kNccl>(); }
 
 }  // namespace impel::cuda

@@ -15,6 +15,9 @@ namespace impel::cuda {
 /// For `dlsym`, with the libraries that cuDNN will itself ask for already loaded.
 [[nodiscard]] void* load_cudnn();
 
+/// Throws, with the cure, if it is missing. Only collectives need it.
+void load_nccl();
+
 }  // namespace impel::cuda
 
 /// Stands for `function`, which is looked up once.

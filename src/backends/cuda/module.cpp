@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "backends/cuda/cards.h"
+#include "backends/cuda/nccl.h"
 #include "backends/cuda/nvrtc.h"
 #include "backends/cuda/plan.h"
 #include "backends/cuda/status.h"
@@ -29,11 +30,13 @@ struct Call {
 struct Device {
   Card card;
   cudaStream_t transfers = nullptr;
+  cudaStream_t collectives = nullptr;  ///< From the first link on.
   std::vector<std::unique_ptr<Call>> calls;
   /// A release cannot report its failure, so the next call does.
   std::atomic<cudaError_t> failed_release = cudaSuccess;
 
   [[nodiscard]] cudaStream_t stream(Queue queue) const {
+    if (queue == Queue::Collectives) return collectives;
     return queue == Queue::Work ? card.work : transfers;
   }
 };
@@ -256,6 +259,48 @@ cudaError_t release_graph(void* graph) {
   return IMPEL_IMPORT(cudaGraphExecDestroy)(static_cast<cudaGraphExec_t>(graph));
 }
 
+// Links.
+
+void prepare_link(Device& device, Bytes* card, Bytes* id) {
+  thread_local std::string uuid;
+  thread_local std::string new_id;
+  load_nccl();
+  uuid = uuid_of_card(device.card.index);
+  *card = {uuid.data(), std::ssize(uuid)};
+  if (id == nullptr) return;
+  new_id = new_link_id();
+  *id = {new_id.data(), std::ssize(new_id)};
+}
+
+// All links share one stream. NCCL can deadlock if ranks run two communicators in different orders.
+void open_with_stream(Device& device, Bytes id, int rank, int size, void** link) {
+  if (device.collectives == nullptr) {
+    // Of the highest priority, or a collective would wait until a large kernel had no groups left.
+    int lowest = 0;
+    int highest = 0;
+    IMPEL_CALL(cudaDeviceGetStreamPriorityRange, &lowest, &highest);
+    IMPEL_CALL(cudaStreamCreateWithPriority, &device.collectives, cudaStreamNonBlocking, highest);
+  }
+  *link = open_link(id, rank, size);
+}
+
+void poll_link(Device& /*device*/, void* link, bool* ready) { *ready = is_link_ready(link); }
+
+void collective(Device& device, void* link, runtime::Collective kind, const runtime::Part* parts,
+                int count) {
+  queue_collective(link, kind, std::span(parts, count), device.collectives);
+}
+
+void flush(Device& /*device*/, void* link) { flush_link(link); }
+
+// Not through `enter`, since a card that has failed must not stop an abort.
+void end_link(void* device, void* link, bool abort) {
+  if (IMPEL_IMPORT(cudaSetDevice)(static_cast<Device*>(device)->card.index) != cudaSuccess) {
+    forget_error();
+  }
+  release_link(link, abort);
+}
+
 }  // namespace
 
 extern "C" [[gnu::visibility("default")]] const runtime::ModuleTable impel_module{
@@ -285,6 +330,12 @@ extern "C" [[gnu::visibility("default")]] const runtime::ModuleTable impel_modul
     .end_capture = on_device<end_capture>,
     .replay = on_device<replay>,
     .release_graph = releasing<release_graph>,
+    .prepare_link = on_device<prepare_link>,
+    .open_link = on_device<open_with_stream>,
+    .poll_link = on_device<poll_link>,
+    .collective = on_device<collective>,
+    .flush_link = on_device<flush>,
+    .release_link = guarded<end_link>,
 };
 
 }  // namespace impel::cuda

@@ -29,7 +29,12 @@ class Executable final : public runtime::Executable {
       // Put off until now, so that planning needs neither the compiler nor any memory.
       if (!steps_) start();
       if (faults_) faults_->before_run();
-      issue(*steps_, buffers, seconds);
+      try {
+        issue(*steps_, buffers, seconds);
+      } catch (...) {
+        steps_->abandon();
+        throw;
+      }
       if (faults_) outcome = faults_->after_run();
     });
     for (const int buffer : written_) block_of(buffers[buffer]).written = done;

@@ -18,6 +18,9 @@ class Call {
   /// Why the library cannot make it, or empty.
   [[nodiscard]] const std::string& refusal() const { return refusal_; }
 
+  /// Whether its next run times the algorithms.
+  [[nodiscard]] bool will_time() const { return !chosen_; }
+
   void run(std::span<const runtime::Address> operands, runtime::Address workspace);
 
  private:

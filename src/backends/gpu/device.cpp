@@ -91,6 +91,12 @@ void Device::copy(Block& to, Block& from, int64_t bytes, int64_t from_offset) {
   if (bytes > 0) driver_.call(&ModuleTable::copy, target, source, bytes);
 }
 
+void Device::overwrite(Address to, const std::byte* from, int64_t bytes) {
+  Block block{.handle = to.block};
+  staging_.upload(block, from, bytes, to.offset);
+  std::ignore = use(block);
+}
+
 void Device::launch(void* kernel, int64_t number, std::span<void* const> blocks, int64_t groups) {
   if (groups == 0) return;
   driver_.call(&ModuleTable::launch, kernel, number, blocks.data(), static_cast<int>(blocks.size()),

@@ -4,6 +4,7 @@
 
 #include "backends/gpu/calls.h"
 #include "backends/gpu/kernels.h"
+#include "backends/gpu/links.h"
 #include "backends/gpu/pool.h"
 #include "backends/gpu/staging.h"
 #include "base/function_ref.h"
@@ -47,12 +48,15 @@ class Device final : public runtime::DeviceMemory {
   /// The handle of a block that the work queue is about to use.
   [[nodiscard]] void* use(Block& block);
   void copy(Block& to, Block& from, int64_t bytes, int64_t from_offset = 0);
+  /// From the host, into memory that is idle. The work that comes next finds it there.
+  void overwrite(runtime::Address to, const std::byte* from, int64_t bytes);
   void launch(void* kernel, int64_t number, std::span<void* const> blocks, int64_t groups);
 
   /// It lasts as long as any program holds it, and its block changes only when it grows.
   [[nodiscard]] std::shared_ptr<Arena> arena(int64_t bytes);
   [[nodiscard]] Kernels& kernels() { return kernels_; }
   [[nodiscard]] Calls& calls() { return calls_; }
+  [[nodiscard]] Links& links() { return links_; }
   /// The record in which to count one.
   [[nodiscard]] Fallback& fallback(const std::string& what, const std::string& reason);
 
@@ -65,6 +69,7 @@ class Device final : public runtime::DeviceMemory {
   // A driver for CPUs has a cache of its own, and compiles again to give a binary.
   Kernels kernels_{driver_, !driver_.facts().is_cpu};
   Calls calls_{driver_};
+  Links links_{driver_};
   std::mutex work_mutex_;
   std::deque<Event> in_flight_;
   std::weak_ptr<Arena> arena_;

@@ -25,7 +25,14 @@ Driver::Driver(std::string name, const ModuleTable& module, int index)
 }
 
 void Driver::check(runtime::Problem problem) const {
+  if (is_stopped_) problem = why_stopped_.c_str();
   if (problem != nullptr) fail<RunError>("{}: {}", name_, problem);
+}
+
+void Driver::stop(const std::string& why) {
+  if (is_stopped_) return;
+  why_stopped_ = why;
+  is_stopped_ = true;
 }
 
 Event Driver::mark(Queue queue, bool timed) const {

@@ -1,4 +1,5 @@
 #pragma once
+#include <atomic>
 #include <memory>
 #include <string>
 
@@ -46,6 +47,12 @@ class Driver {
 
   void check(runtime::Problem problem) const;
 
+  /// From then on every `call` throws, in any thread. One thread at a time may stop it.
+  void stop(const std::string& why);
+  [[nodiscard]] bool is_stopped() const { return is_stopped_; }
+  /// The first reason given, once it is stopped.
+  [[nodiscard]] const std::string& why_stopped() const { return why_stopped_; }
+
   [[nodiscard]] Event mark(Queue queue, bool timed = false) const;
   [[nodiscard]] bool is_reached(const Event& event) const;
   void wait(const Event& event) const;
@@ -55,6 +62,8 @@ class Driver {
   const ModuleTable& module_;
   void* handle_ = nullptr;
   runtime::DeviceFacts facts_;
+  std::atomic<bool> is_stopped_ = false;
+  std::string why_stopped_;
 };
 
 }  // namespace impel::gpu

@@ -26,8 +26,16 @@ Replay::Replay(Device& device, const compiler::Plan& plan)
     const int64_t bytes = (is_input ? plan.inputs[buffer] : plan.results[buffer - inputs_]).bytes();
     if (bytes <= kLargestPort) ports_.push_back({buffer, bytes});
   }
+  size_t launches = 0;
+  size_t graphs = 0;
+  for (bool in_stretch = false; const compiler::Launch& launch : plan.launches) {
+    const bool is_captured = !is_between_ranks(launch);
+    launches += is_captured ? 1 : 0;
+    graphs += is_captured && !in_stretch ? 1 : 0;
+    in_stretch = is_captured;
+  }
   worthwhile_ = device.driver().has(&ModuleTable::begin_capture) &&
-                plan.launches.size() > ports_.size() + kLaunchesPerGraph &&
+                launches > ports_.size() + graphs * kLaunchesPerGraph &&
                 std::getenv("IMPEL_NO_REPLAY") == nullptr;
 }
 
@@ -50,7 +58,9 @@ void Replay::run(Steps& steps, runtime::Buffers buffers, std::span<void* const> 
   for (const auto& [buffer, bytes, block] : ports_) {
     if (buffer < inputs_) device_.copy(*block, block_of(buffers[buffer]), bytes);
   }
-  device_.driver().call(&ModuleTable::replay, graph_.get());
+  steps.issue_around(frozen_, [&](size_t stretch) {
+    device_.driver().call(&ModuleTable::replay, graphs_[stretch].get());
+  });
   for (const auto& [buffer, bytes, block] : ports_) {
     if (buffer >= inputs_) device_.copy(block_of(buffers[buffer]), *block, bytes);
   }
@@ -62,30 +72,36 @@ bool Replay::is_ready(Steps& steps, std::span<void* const> blocks) {
   std::swap(last_, fixed_);
   fixed_.assign(blocks.begin(), blocks.end());
   for (const Port& port : ports_) fixed_[port.buffer] = nullptr;
-  if (graph_ && fixed_ == captured_) return true;
+  if (!graphs_.empty() && fixed_ == captured_) return true;
   if (fixed_ != last_) return false;
   try {
     capture(steps);
   } catch (const RunError& error) {
     failure_ = std::string("capture failed: ") + error.what();
     ports_.clear();
+    graphs_.clear();
   }
   return failure_.empty();
 }
 
 void Replay::capture(Steps& steps) {
-  const Driver& driver = device_.driver();
-  graph_ = nullptr;
-  std::vector<void*> blocks = fixed_;
+  graphs_.clear();
+  captured_.clear();
+  frozen_ = fixed_;
   for (Port& port : ports_) {
     if (!port.block) port.block = device_.pool().take(port.bytes, Pool::Use::Work);
-    blocks[port.buffer] = device_.use(*port.block);
+    frozen_[port.buffer] = device_.use(*port.block);
   }
+  for (size_t i = 0; i < steps.count_stretches(); ++i) graphs_.push_back(graph_of(steps, i));
+  captured_ = fixed_;
+}
 
+std::shared_ptr<void> Replay::graph_of(Steps& steps, size_t stretch) const {
+  const Driver& driver = device_.driver();
   void* graph = nullptr;
   driver.call(&ModuleTable::begin_capture);
   try {
-    steps.issue(blocks);
+    steps.issue_stretch(frozen_, stretch);
   } catch (...) {
     // The queue is of no use until the capture has ended.
     if (driver.attempt(&ModuleTable::end_capture, &graph) == nullptr) {
@@ -94,8 +110,7 @@ void Replay::capture(Steps& steps) {
     throw;
   }
   driver.call(&ModuleTable::end_capture, &graph);
-  graph_ = {graph, [&driver](void* own) { driver.attempt(&ModuleTable::release_graph, own); }};
-  captured_ = fixed_;
+  return {graph, [&driver](void* own) { driver.attempt(&ModuleTable::release_graph, own); }};
 }
 
 }  // namespace impel::gpu

@@ -8,6 +8,9 @@ namespace impel::gpu {
 /// A graph freezes addresses. Arguments and results are new at each run, so they pass through
 /// blocks of the graph's own, its ports. If any other block moves, the steps are issued plainly
 /// until a run finds them all where the last one did, and are then captured again.
+///
+/// NCCL wants a collective captured by all the ranks at once or by none, and each rank captures in
+/// its own time. So collectives are issued plainly, and each stretch between them is a graph.
 class Replay {
  public:
   Replay(Device& device, const compiler::Plan& plan);
@@ -28,6 +31,7 @@ class Replay {
 
   [[nodiscard]] bool is_ready(Steps& steps, std::span<void* const> blocks);
   void capture(Steps& steps);
+  [[nodiscard]] std::shared_ptr<void> graph_of(Steps& steps, size_t stretch) const;
 
   Device& device_;
   int inputs_;
@@ -37,7 +41,8 @@ class Replay {
   std::vector<void*> fixed_;
   std::vector<void*> last_;
   std::vector<void*> captured_;
-  std::shared_ptr<void> graph_;
+  std::vector<void*> frozen_;  // As `captured_`, with the ports'.
+  std::vector<std::shared_ptr<void>> graphs_;
   int plain_runs_ = 0;  // In a row.
   std::string failure_;
 };

@@ -11,7 +11,7 @@ constexpr int64_t kBufferBytes = 2 << 20;
 
 }  // namespace
 
-void Staging::upload(Block& block, const std::byte* from, int64_t bytes) {
+void Staging::upload(Block& block, const std::byte* from, int64_t bytes, int64_t offset) {
   const std::lock_guard lock(mutex_);
   for (int64_t done = 0; done < bytes; done += kBufferBytes) {
     Buffer& buffer = buffers_.at(turn_++ % buffers_.size());
@@ -21,7 +21,8 @@ void Staging::upload(Block& block, const std::byte* from, int64_t bytes) {
     driver_.wait(buffer.emptied);
     const int64_t count = std::min(kBufferBytes, bytes - done);
     std::memcpy(buffer.memory, from + done, count);
-    driver_.call(&ModuleTable::upload, runtime::Address{block.handle, done}, buffer.memory, count);
+    driver_.call(&ModuleTable::upload, runtime::Address{block.handle, offset + done}, buffer.memory,
+                 count);
     block.written = buffer.emptied = driver_.mark(Queue::Transfers);
     block.arriving = true;
   }

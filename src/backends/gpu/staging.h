@@ -11,7 +11,7 @@ class Staging {
   explicit Staging(const Driver& driver) : driver_(driver) {}
 
   /// `block` must be idle. Returns once `from` is no longer needed, which is before it has arrived.
-  void upload(Block& block, const std::byte* from, int64_t bytes);
+  void upload(Block& block, const std::byte* from, int64_t bytes, int64_t offset = 0);
 
  private:
   struct Buffer {

@@ -39,6 +39,7 @@ int64_t workspace_for(const Launch& launch, const Driver& driver, const Options&
 }
 
 int64_t workspace_for(const Launch& launch, const Ways& ways) {
+  if (is_between_ranks(launch)) return 0;
   int64_t bytes = emit(launch).workspace_bytes;
   for (const Way& way : ways.ways) bytes = std::max(bytes, way.workspace_bytes);
   return bytes;
@@ -46,9 +47,15 @@ int64_t workspace_for(const Launch& launch, const Ways& ways) {
 
 Steps::Steps(Device& device, const compiler::Plan& plan, const Options& options)
     : device_(device), plan_(plan) {
+  size_t waits = 0;
   for (std::span<const Launch> rest = plan.launches; !rest.empty();) {
     const size_t count = count_joinable(plan, rest);
-    if (count > 1 || !add_library_way(rest.front(), options)) {
+    if (rest.front().op == ir::Op::Collective) {
+      const auto locate = [this](Place place) { return in_block(place); };
+      steps_.emplace_back(CollectiveStep{collectives_.add(rest.front(), locate), false});
+    } else if (rest.front().op == ir::Op::Wait) {
+      steps_.emplace_back(CollectiveStep{waits++, true});
+    } else if (count > 1 || !add_library_way(rest.front(), options)) {
       Emitted own = count > 1 ? emit_joined(rest.first(count)) : emit(rest.front());
       for (KernelCode& code : own.kernels) add(std::move(code));
     }
@@ -58,6 +65,17 @@ Steps::Steps(Device& device, const compiler::Plan& plan, const Options& options)
   kernels_ = device.kernels().find(std::exchange(texts_, {}));
   tables_ = device.upload(numbers_.data(), std::ssize(numbers_) * size_of(DType::I64));
   numbers_ = {};
+  find_stretches();
+  // Last, so that the ranks compile side by side and not in turn.
+  if (Fallback* fallback = collectives_.connect()) fallbacks_.push_back(fallback);
+}
+
+void Steps::find_stretches() {
+  for (size_t i = 0; i < steps_.size(); ++i) {
+    if (std::holds_alternative<CollectiveStep>(steps_[i])) continue;
+    if (stretches_.empty() || stretches_.back().end != i) stretches_.push_back({i, i});
+    ++stretches_.back().end;
+  }
 }
 
 bool Steps::add_library_way(const Launch& launch, const Options& options) {
@@ -120,6 +138,19 @@ Place Steps::in_block(Place place) const {
 
 void Steps::issue(std::span<void* const> blocks) { issue(blocks, 0, steps_.size()); }
 
+void Steps::issue_stretch(std::span<void* const> blocks, size_t stretch) {
+  issue(blocks, stretches_[stretch].first, stretches_[stretch].end);
+}
+
+void Steps::issue_around(std::span<void* const> blocks, FunctionRef<void(size_t stretch)> give) {
+  size_t done = 0;
+  for (size_t i = 0; i < stretches_.size(); ++i) {
+    issue(blocks, std::exchange(done, stretches_[i].end), stretches_[i].first);
+    give(i);
+  }
+  issue(blocks, done, steps_.size());
+}
+
 void Steps::issue_timed(std::span<void* const> blocks, std::span<double> seconds) {
   const Driver& driver = device_.driver();
   // A driver that cannot time its events is waited for after each, and timed by the host.
@@ -133,7 +164,7 @@ void Steps::issue_timed(std::span<void* const> blocks, std::span<double> seconds
   };
   mark();
   for (size_t first = 0; const End& end : ends_) {
-    issue(blocks, std::exchange(first, end.step), end.step);
+    issue(blocks, std::exchange(first, end.step), end.step, true);
     mark();
   }
   driver.wait(marks.back());
@@ -144,9 +175,10 @@ void Steps::issue_timed(std::span<void* const> blocks, std::span<double> seconds
     const std::span<double> shares = seconds.subspan(first, ends_[i].launch - first);
     std::ranges::fill(shares, taken / static_cast<double>(shares.size()));
   }
+  collectives_.read_times(seconds.subspan(plan_.launches.size()));
 }
 
-void Steps::issue(std::span<void* const> blocks, size_t first, size_t end) {
+void Steps::issue(std::span<void* const> blocks, size_t first, size_t end, bool timed) {
   const auto address_of = [&](const Place& place) {
     return place.buffer < 0 ? runtime::Address{}
                             : runtime::Address{blocks[place.buffer], place.offset};
@@ -157,8 +189,13 @@ void Steps::issue(std::span<void* const> blocks, size_t first, size_t end) {
       arguments_.assign(1, numbers);
       for (const int block : own->blocks) arguments_.push_back(blocks[block]);
       device_.launch(kernels_[own->kernel], own->table, arguments_, own->groups);
+    } else if (const auto* collective = std::get_if<CollectiveStep>(&step)) {
+      const auto [number, waits] = *collective;
+      waits ? collectives_.wait(number) : collectives_.start(number, blocks, timed);
     } else {
       const auto& [call, operands, workspace] = std::get<LibraryStep>(step);
+      // A collective beside it would skew times whose outcome is remembered.
+      if (call->will_time()) collectives_.wait_for_all();
       addresses_.clear();
       for (const Place& operand : operands) addresses_.push_back(address_of(operand));
       call->run(addresses_, address_of(workspace));

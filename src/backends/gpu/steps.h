@@ -1,5 +1,6 @@
 #pragma once
 #include "backends/gpu/backend.h"
+#include "backends/gpu/collectives.h"
 #include "backends/gpu/device.h"
 #include "backends/gpu/faults.h"
 
@@ -10,17 +11,26 @@ namespace impel::gpu {
                                     const Options& options);
 [[nodiscard]] int64_t workspace_for(const compiler::Launch& launch, const Ways& ways);
 
-/// A plan's launches as compiled kernels and planned library calls. All of it is for use within
-/// `Device::work`.
+/// A plan's launches as compiled kernels, planned library calls and collectives. All of it is for
+/// use within `Device::work`.
 class Steps {
  public:
   Steps(Device& device, const compiler::Plan& plan, const Options& options);
 
   /// `blocks` has a handle for each input and result, and then the arena's.
   void issue(std::span<void* const> blocks);
-  /// Likewise, but waits, and gives each launch's time. Those that share a kernel share its time.
+  /// Likewise, but waits, and gives the times of `Executable::run_timed`. Launches that share a
+  /// kernel share its time.
   void issue_timed(std::span<void* const> blocks, std::span<double> seconds);
   void count_fallbacks() const;
+  /// For a run that throws.
+  void abandon() noexcept { collectives_.abandon(); }
+
+  /// A stretch is all the steps between two that start or wait for a collective.
+  [[nodiscard]] size_t count_stretches() const { return stretches_.size(); }
+  void issue_stretch(std::span<void* const> blocks, size_t stretch);
+  /// Issues what is between the stretches, and leaves each of them to `give`.
+  void issue_around(std::span<void* const> blocks, FunctionRef<void(size_t stretch)> give);
 
   /// The numbers that kernels read, after the `kFaultWords` that they may write.
   [[nodiscard]] Block& tables() const { return block_of(tables_.get()); }
@@ -40,13 +50,24 @@ class Steps {
     Place workspace;
   };
 
+  struct CollectiveStep {
+    size_t number;
+    bool waits;
+  };
+
+  struct Stretch {
+    size_t first;
+    size_t end;
+  };
+
   /// Where the steps of some launches end, and where those launches do.
   struct End {
     size_t step;
     size_t launch;
   };
 
-  void issue(std::span<void* const> blocks, size_t first, size_t end);
+  void issue(std::span<void* const> blocks, size_t first, size_t end, bool timed = false);
+  void find_stretches();
   [[nodiscard]] bool add_library_way(const compiler::Launch& launch, const Options& options);
   [[nodiscard]] std::string refusal_of(const Way& way, const Options& options) const;
   void add(KernelCode code);
@@ -55,7 +76,9 @@ class Steps {
 
   Device& device_;
   const compiler::Plan& plan_;
-  std::vector<std::variant<KernelStep, LibraryStep>> steps_;
+  std::vector<std::variant<KernelStep, LibraryStep, CollectiveStep>> steps_;
+  std::vector<Stretch> stretches_;
+  Collectives collectives_{device_};
   std::vector<End> ends_;
   std::vector<std::string> texts_;
   std::vector<void*> kernels_;

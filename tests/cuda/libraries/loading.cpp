@@ -53,9 +53,19 @@ TEST(Loading, NamesALibraryThatIsMissingOrOfAnotherVersion) {
   install("cu13/lib/libnvrtc.so.13");
   install("cublas/lib/libcublasLt.so.12");
   EXPECT_THAT(cuda::describe_libraries, fails_with("libcublasLt.so.12 is of another version"));
+  EXPECT_THAT(cuda::load_nccl, fails_with("libnccl.so.2 was not found"));
   unsetenv("IMPEL_CUDA_LIBRARIES");
   fs::remove_all(wheels.parent_path());
   EXPECT_THAT(cuda::describe_libraries(), HasSubstr("cuDNN 9"));
+}
+
+TEST(Loading, FindsEachFunctionOfNcclThatIsCalled) {
+  for (const char* name : {"ncclGetUniqueId", "ncclCommInitRankConfig", "ncclCommGetAsyncError",
+                           "ncclCommFinalize", "ncclCommDestroy", "ncclCommAbort", "ncclGroupStart",
+                           "ncclGroupEnd", "ncclAllReduce", "ncclReduceScatter", "ncclAllGather",
+                           "ncclBroadcast", "ncclGetErrorString", "ncclGetLastError"}) {
+    EXPECT_NE(cuda::find_function(name), nullptr) << name;
+  }
 }
 
 TEST(Nvrtc, GivesACubinOrSaysWhyNot) {

@@ -7,6 +7,7 @@
 #include <cmath>
 #include <thread>
 
+#include "simulator/cases/cubins.h"
 #include "simulator/cases/fixture.h"
 #include "simulator/fakes/cudnn.h"
 
@@ -37,22 +38,6 @@ extern "C" __global__ void diverge(float*, long long) {
   else __syncthreads();
 }
 )";
-
-std::string cubin_of(const char* source, const char* option = "-arch=sm_90") {
-  nvrtcProgram program = nullptr;
-  nvrtcCreateProgram(&program, source, "test.cu", 0, nullptr, nullptr);
-  nvrtcCompileProgram(program, 1, &option);
-  size_t size = 0;
-  nvrtcGetCUBINSize(program, &size);
-  std::string cubin(size, '\0');
-  nvrtcGetCUBIN(program, cubin.data());
-  nvrtcDestroyProgram(&program);
-  return cubin;
-}
-
-cudaError_t load(cudaLibrary_t* library, const std::string& cubin) {
-  return cudaLibraryLoadData(library, cubin.data(), nullptr, nullptr, 0, nullptr, nullptr, 0);
-}
 
 const std::string& test_cubin() {
   static const std::string cubin = cubin_of(kKernels);

@@ -18,6 +18,7 @@ void submit_library_call(cudaStream_t stream, Work work, int algorithm, void* wo
   if (const int64_t bytes = workspace_of(algorithm); bytes > 0) {
     require_on_device("the workspace", workspace, bytes, 256);
     work.addresses.push_back(workspace);
+    work.accesses.emplace_back(workspace, bytes, true);
     // Before and after, so that it shows if an input or an output shares these bytes.
     work.run = [=, run = std::move(work.run)] {
       std::memset(workspace, kDirt, bytes);

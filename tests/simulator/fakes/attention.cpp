@@ -243,7 +243,7 @@ Work work_of(const runtime::LibraryCall& call, const Call& attention,
     add("k's gradient", Call::kKGrad, true);
     add("v's gradient", Call::kVGrad, true);
   }
-  return {.run = work, .addresses = checked.addresses()};
+  return checked.used_by(work);
 }
 
 }  // namespace impel::simulator

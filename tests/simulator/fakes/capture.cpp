@@ -81,6 +81,7 @@ Work whole(const std::shared_ptr<ExecutableGraph>& graph) {
   };
   for (const Work& node : graph->nodes) {
     work.seconds += node.seconds;
+    work.accesses.insert(work.accesses.end(), node.accesses.begin(), node.accesses.end());
     for (const void* address : node.addresses) {
       require_reachable("memory that the graph captured", address, 1);
       work.addresses.push_back(address);

@@ -105,6 +105,7 @@ cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int device) {
     require_first(device);
     *properties = {};
     fmt::format_to(properties->name, "Simulated CUDA card (sm_{})", knobs().architecture);
+    fmt::format_to(properties->uuid.bytes, "{}", knobs().card);
     properties->totalGlobalMem = knobs().memory_bytes;
     properties->major = knobs().architecture / 10;
     properties->minor = knobs().architecture % 10;

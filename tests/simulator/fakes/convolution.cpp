@@ -124,7 +124,7 @@ Work work_of(const runtime::LibraryCall& call, const ConvCall& conv,
     checked.add(kNames[i], operands[i], elements_of(conv)[i] * arrays[i].width(),
                 i == output_of(conv));
   }
-  return {.run = [=] { interpret(conv, arrays); }, .addresses = checked.addresses()};
+  return checked.used_by([=] { interpret(conv, arrays); });
 }
 
 }  // namespace impel::simulator

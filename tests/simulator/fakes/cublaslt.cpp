@@ -214,6 +214,7 @@ void run(const Matmul& matmul, const cublasLtMatmulAlgo_t* opaque, void* workspa
             "{} is aligned to {} bytes, but the heuristic was promised {}", kOperandNames[i],
             alignment_of(address), algorithm.alignments[i]);
     work.addresses.push_back(address);
+    work.accesses.emplace_back(address, operands_of(matmul)[i]->bytes(), i == 3 || i == 5);
   }
   submit_library_call(stream, std::move(work), algorithm.index, workspace);
 }

@@ -33,19 +33,20 @@ cudaError_t run_in_cudnn(const runtime::LibraryCall& call, int algorithm,
 
 void Operands::add(std::string_view name, const void* address, int64_t bytes, bool written) {
   require_on_device(name, address, bytes, 16);
-  const auto* begin = static_cast<const char*>(address);
+  const Access access(address, bytes, written);
   for (const Range& other : ranges_) {
-    require(!(written || other.written) || other.end <= begin || begin + bytes <= other.begin,
-            "{} overlaps {}", name, other.name);
+    require(!access.conflicts_with(other.access), "{} overlaps {}", name, other.name);
   }
-  ranges_.push_back({name, begin, begin + bytes, written});
+  ranges_.push_back({name, access});
 }
 
-std::vector<const void*> Operands::addresses() const {
-  std::vector<const void*> addresses;
-  addresses.reserve(ranges_.size());
-  for (const Range& range : ranges_) addresses.push_back(range.begin);
-  return addresses;
+Work Operands::used_by(std::function<void()> run) const {
+  Work work{.run = std::move(run)};
+  for (const Range& range : ranges_) {
+    work.addresses.push_back(range.access.begin);
+    work.accesses.push_back(range.access);
+  }
+  return work;
 }
 
 }  // namespace impel::simulator

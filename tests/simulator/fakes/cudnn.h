@@ -31,14 +31,13 @@ cudaError_t run_in_cudnn(const runtime::LibraryCall& call, int algorithm,
 class Operands {
  public:
   void add(std::string_view name, const void* address, int64_t bytes, bool written);
-  [[nodiscard]] std::vector<const void*> addresses() const;
+  /// The work of a call with these operands.
+  [[nodiscard]] Work used_by(std::function<void()> run) const;
 
  private:
   struct Range {
     std::string_view name;
-    const char* begin;
-    const char* end;
-    bool written;
+    Access access;
   };
 
   std::vector<Range> ranges_;

@@ -37,6 +37,21 @@ void __ubsan_handle_type_mismatch_v1_abort(void* place, void*) {
   simulator_host->misaligned(((SimulatorPlace*)place)->line);
 }
 
+#ifdef SIMULATOR_WATCH
+#define SIMULATOR_HOOK extern "C" __attribute__((visibility("hidden"), no_sanitize("thread", "alignment"))) void
+#define SIMULATOR_ACCESS(name, parameters, bytes, written) SIMULATOR_HOOK name parameters { \
+  if (simulator_host->access) simulator_host->access(at, bytes, written); }
+#define SIMULATOR_ACCESSES(n) SIMULATOR_ACCESS(__tsan_read##n, (void* at), n, false) \
+  SIMULATOR_ACCESS(__tsan_write##n, (void* at), n, true)
+SIMULATOR_ACCESSES(1) SIMULATOR_ACCESSES(2) SIMULATOR_ACCESSES(4) SIMULATOR_ACCESSES(8)
+SIMULATOR_ACCESSES(16)
+SIMULATOR_ACCESS(__tsan_read_range, (void* at, long n), n, false)
+SIMULATOR_ACCESS(__tsan_write_range, (void* at, long n), n, true)
+SIMULATOR_HOOK __tsan_init() {}
+SIMULATOR_HOOK __tsan_func_entry(void*) {}
+SIMULATOR_HOOK __tsan_func_exit(void*) {}
+#endif
+
 #define SIMULATOR_VECTORS(T, name) \
   struct __align__(2 * sizeof(T)) name##2 { T x, y; }; \
   struct __align__(4 * sizeof(T)) name##4 { T x, y, z, w; }; \

@@ -22,6 +22,8 @@ IMPEL_SHARE_WITH_KERNELS(
     const unsigned long long* (*exchange)(unsigned mask, unsigned long long value);
     /// It does not return.
     void (*misaligned)(unsigned line);
+    /// Null unless the loads and stores are wanted.
+    void (*access)(const void* address, long long bytes, bool written);
   };
 
   /// A kernel, exported under its name and "_entry". Each argument has one word.

@@ -95,7 +95,8 @@ void copy(void* to, const void* from, int64_t bytes, cudaMemcpyKind kind, cudaSt
   const auto* source = static_cast<const char*>(from);
   require(source + bytes <= to || static_cast<char*>(to) + bytes <= source, "the sides overlap");
 
-  Work work{.run = [=] { std::memcpy(to, from, bytes); }};
+  Work work{.run = [=] { std::memcpy(to, from, bytes); },
+            .accesses = {Access(from, bytes, false), Access(to, bytes, true)}};
   for (const void* side : {from, static_cast<const void*>(to)}) {
     if (place_of(side) != Place::Pageable) {
       work.addresses.push_back(side);
@@ -178,6 +179,8 @@ cudaError_t cudaMemcpy(void* to, const void* from, size_t bytes, cudaMemcpyKind 
 cudaError_t cudaMemsetAsync(void* to, int value, size_t bytes, cudaStream_t stream) {
   return guarded(__func__, [&] {
     require_on_device("the destination", to, bytes);
-    submit(stream, {.run = [=] { std::memset(to, value, bytes); }, .addresses = {to}});
+    submit(stream, {.run = [=] { std::memset(to, value, bytes); },
+                    .addresses = {to},
+                    .accesses = {Access(to, bytes, true)}});
   });
 }

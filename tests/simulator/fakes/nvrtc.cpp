@@ -55,6 +55,11 @@ bool compile_for_host(Program& program) {
       "-nostdinc", "-fno-builtin", "-fno-exceptions", "-fno-asynchronous-unwind-tables", "-s",
       // As on a card, integers wrap and a misaligned access is a fault.
       "-fwrapv", "-fno-strict-aliasing", "-fsanitize=alignment", "-fno-sanitize-recover=all"};
+  // The thread sanitizer's calls, which the dialect answers itself.
+  if (knobs().watches_kernels) {
+    words.insert(words.end(), {"-DSIMULATOR_WATCH", "-fsanitize=thread",
+                               "--param=tsan-instrument-func-entry-exit=0"});
+  }
   words.insert(words.end(), {"-xc++", source.path().c_str(), "-o", object.path().c_str(), nullptr});
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);

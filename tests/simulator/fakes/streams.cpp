@@ -3,6 +3,8 @@
 #include <cuda_runtime_api.h>
 
 #include <algorithm>
+#include <chrono>
+#include <thread>
 
 namespace impel::simulator {
 namespace {
@@ -16,9 +18,11 @@ struct Event {
 // How many steps of each stream must be done.
 using Goals = std::map<Stream*, int64_t>;
 
+int64_t steps_given = 0;
+int64_t pending_collectives = 0;
+
 void enqueue(Stream& stream, Stream::Step step) {
-  static int64_t serial = 0;
-  step.serial = ++serial;
+  step.serial = ++steps_given;
   stream.pending.push_back(std::move(step));
 }
 
@@ -35,6 +39,24 @@ void add_goal(Goals& goals, Stream& stream, int64_t position) {
   }
 }
 
+// Tells a new step and each pending one that does not come before it of the other's collective.
+void find_unordered(Stream& own, Stream::Step& step) {
+  Goals before;
+  add_goal(before, own, end_of(own));
+  const auto tell = [](Stream::Step& told, const Work& other) {
+    if (!other.can_end) return;
+    if (told.beside.empty() && told.work.computes) ++tally().overlaps;
+    told.beside.insert(told.beside.end(), other.accesses.begin(), other.accesses.end());
+  };
+  for (const auto& [handle, stream] : Handles<Stream>::all()) {
+    for (int64_t i = std::max(before[stream.get()], stream->done); i < end_of(*stream); ++i) {
+      Stream::Step& other = stream->pending[i - stream->done];
+      tell(step, other.work);
+      tell(other, step.work);
+    }
+  }
+}
+
 // Of the steps that may run, the one given last: the opposite of what luck usually brings.
 Stream* next_to_run(const Goals& goals) {
   Stream* next = nullptr;
@@ -42,6 +64,7 @@ Stream* next_to_run(const Goals& goals) {
     if (stream->done >= position) continue;
     const Stream::Step& step = stream->pending.front();
     if (step.awaits && !is_reached(*step.awaits)) continue;
+    if (step.work.can_end && !step.work.can_end()) continue;
     if (next == nullptr || step.serial > next->pending.front().serial) next = stream;
   }
   return next;
@@ -61,8 +84,9 @@ bool run_until(Stream& goal, int64_t position) {
     if (!step.work.run) continue;
     stream->clock += step.work.seconds;
     computed = computed || step.work.computes;
+    if (step.work.can_end) --pending_collectives;
     try {
-      step.work.run();
+      run_beside(step.beside, step.work.accesses, step.work.run);
     } catch (const Violation& fault) {
       stop_device(fault);
     }
@@ -72,6 +96,14 @@ bool run_until(Stream& goal, int64_t position) {
 
 void wait_until(Stream& stream, int64_t position) {
   if (run_until(stream, position)) ++tally().waits_for_work;
+  if (stream.done < position) answer(cudaErrorNotReady);
+}
+
+// A wait for another rank lets go of the lock, so that some other thread can abort it.
+cudaError_t patiently(const char* call, FunctionRef<void()> wait) {
+  for (;; std::this_thread::sleep_for(std::chrono::microseconds(200))) {
+    if (const cudaError_t status = guarded(call, wait); status != cudaErrorNotReady) return status;
+  }
 }
 
 Stream& stream_to_wait_for(cudaStream_t handle) {
@@ -107,8 +139,20 @@ const std::shared_ptr<Stream>& stream_of(cudaStream_t stream) {
 void submit(cudaStream_t handle, Work work) {
   Stream& stream = *stream_of(handle);
   if (stream.capture) return record_in_capture(stream, std::move(work));
-  enqueue(stream, {.work = std::move(work)});
+  Stream::Step step{.work = std::move(work)};
+  if (step.work.can_end) ++pending_collectives;
+  if (pending_collectives > 0) find_unordered(stream, step);
+  enqueue(stream, std::move(step));
 }
+
+Mark mark_at_end(cudaStream_t stream) { return {stream_of(stream), end_of(*stream_of(stream))}; }
+
+bool advance_to(const Mark& mark) {
+  run_until(*mark.stream, mark.position);
+  return is_reached(mark);
+}
+
+int64_t count_steps_given() { return steps_given; }
 
 bool is_queued_on(const char* begin, const char* end) {
   const auto inside = [&](const void* address) { return begin <= address && address < end; };
@@ -128,6 +172,17 @@ cudaError_t cudaStreamCreateWithFlags(cudaStream_t* stream, unsigned /*flags*/) 
   return guarded(__func__, [&] { Handles<Stream>::create(stream); });
 }
 
+cudaError_t cudaDeviceGetStreamPriorityRange(int* lowest, int* highest) {
+  return guarded(__func__, [&] {
+    *lowest = 0;
+    *highest = -5;
+  });
+}
+
+cudaError_t cudaStreamCreateWithPriority(cudaStream_t* stream, unsigned flags, int /*priority*/) {
+  return cudaStreamCreateWithFlags(stream, flags);
+}
+
 cudaError_t cudaStreamDestroy(cudaStream_t handle) {
   return guarded(__func__, [&] {
     Stream& stream = stream_to_wait_for(handle);
@@ -137,7 +192,7 @@ cudaError_t cudaStreamDestroy(cudaStream_t handle) {
 }
 
 cudaError_t cudaStreamSynchronize(cudaStream_t handle) {
-  return guarded(__func__, [&] {
+  return patiently(__func__, [&] {
     Stream& stream = stream_to_wait_for(handle);
     wait_until(stream, end_of(stream));
   });
@@ -153,7 +208,7 @@ cudaError_t cudaStreamQuery(cudaStream_t handle) {
 }
 
 cudaError_t cudaDeviceSynchronize() {
-  return guarded(__func__, [] {
+  return patiently(__func__, [] {
     forbid_during_any_capture(cudaErrorStreamCaptureUnsupported, "it waits for a captured stream");
     for (const auto& [handle, stream] : Handles<Stream>::all()) {
       wait_until(*stream, end_of(*stream));
@@ -192,7 +247,7 @@ cudaError_t cudaStreamWaitEvent(cudaStream_t handle, cudaEvent_t event, unsigned
 }
 
 cudaError_t cudaEventSynchronize(cudaEvent_t event) {
-  return guarded(__func__, [&] {
+  return patiently(__func__, [&] {
     if (const Mark* mark = mark_to_wait_for(event)) wait_until(*mark->stream, mark->position);
   });
 }
@@ -202,7 +257,7 @@ cudaError_t cudaEventQuery(cudaEvent_t event) {
     Mark* mark = mark_to_wait_for(event);
     if (mark == nullptr || is_reached(*mark)) return;
     if (mark->queries++ < knobs().idle_queries) return answer(cudaErrorNotReady);
-    run_until(*mark->stream, mark->position);
+    if (!advance_to(*mark)) answer(cudaErrorNotReady);
   });
 }
 

@@ -6,15 +6,20 @@
 #include <vector>
 
 #include "simulator/fakes/card.h"
+#include "simulator/fakes/hazards.h"
 
 namespace impel::simulator {
 
-/// A kernel, a library call, a copy or a graph, with its arguments frozen.
+/// A kernel, a library call, a copy, a collective or a graph, with its arguments frozen.
 struct Work {
   std::function<void()> run;
   std::vector<const void*> addresses;  ///< The device and pinned memory that it uses.
   double seconds = 2e-6;
   bool computes = false;  ///< False for a copy.
+  /// As far as they are known before it runs, which a kernel's are not.
+  std::vector<Access> accesses;
+  /// Set for a collective alone. It is asked once all before it is done, and until it agrees.
+  std::function<bool()> can_end;
 };
 
 /// Queues `work`, or records it if the stream is being captured.
@@ -32,7 +37,7 @@ void submit(cudaStream_t stream, Work work);
 /// capturing or another is in global mode.
 void forbid_during_capture();
 
-// The rest is shared by streams.cpp and capture.cpp.
+// The rest is shared by streams.cpp, capture.cpp and nccl.cpp.
 
 struct Capture;
 struct Stream;
@@ -53,6 +58,7 @@ struct Stream {
     int64_t serial = 0;  ///< Its place among all the steps of all streams.
     Work work;
     std::shared_ptr<Mark> awaits, reaches;
+    std::vector<Access> beside;  ///< Of the collectives that are neither before nor after it.
   };
 
   std::deque<Step> pending;
@@ -62,6 +68,13 @@ struct Stream {
 };
 
 [[nodiscard]] const std::shared_ptr<Stream>& stream_of(cudaStream_t stream);
+
+/// The place after all that the stream has been given.
+[[nodiscard]] Mark mark_at_end(cudaStream_t stream);
+/// Runs what comes before `mark`. False if a collective is still waiting for another rank.
+[[nodiscard]] bool advance_to(const Mark& mark);
+/// To all streams, ever.
+[[nodiscard]] int64_t count_steps_given();
 
 void record_in_capture(Stream& stream, Work work);
 void mark_in_capture(Mark& mark);

@@ -5,6 +5,7 @@
 
 #include "base/fail.h"
 #include "simulator/fakes/kernel_abi.h"
+#include "simulator/simulator.h"
 
 namespace impel::cuda {
 
@@ -17,8 +18,13 @@ void* find_function(const char* name) {
 
 // It is in the key of the disk cache, so no kernel comes from there stale or unchecked.
 std::string describe_libraries() {
-  return fmt::format("simulated libraries {:016x}{}", simulator::dialect_version(),
-                     simulator::checks_with_nvrtc() ? " with the real NVRTC" : "");
+  return fmt::format("simulated libraries {:016x}{}{}", simulator::dialect_version(),
+                     simulator::checks_with_nvrtc() ? " with the real NVRTC" : "",
+                     simulator::knobs().watches_kernels ? ", watched" : "");
+}
+
+void load_nccl() {
+  if (!simulator::knobs().has_nccl) fail<RunError>("libnccl.so.2 was not found");
 }
 
 }  // namespace impel::cuda
