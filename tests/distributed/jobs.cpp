@@ -64,7 +64,8 @@ DatasetPtr passages(int64_t samples) {
 }
 
 std::unique_ptr<nn::Module> normalized_network() {
-  auto model = std::make_unique<nn::Sequential>(nn::Conv2d(1, 6, 3));
+  auto model = std::make_unique<nn::Sequential>();
+  model->add(nn::Conv2d(1, 6, 3));
   model->add(nn::BatchNorm(6));
   model->add([](const Tensor& x) { return flatten(gelu(x), 1); });
   model->add(nn::Dropout(0.2));
