@@ -38,16 +38,19 @@ void check_cover(std::vector<Found>& pieces, const std::string& name) {
                     [](const Found& x) { return std::pair(x.place.hand, x.place.first); });
   const Found& model = pieces.front();
   int64_t covered = 0;
+  bool fits = true;
   for (const Found& each : pieces) {
     const Piece& place = each.place;
     const bool is_alike = place.whole == model.place.whole && place.run == model.place.run &&
                           place.hands == model.place.hands &&
                           each.values.dtype() == model.values.dtype();
     if (is_alike && each.end() <= place.first) continue;
-    if (!is_alike || covered != place.hand * each.hand_size() + place.first) break;
+    fits = fits && is_alike && covered == place.hand * each.hand_size() + place.first;
     covered += each.end() - place.first;
   }
-  if (covered != model.place.whole.elements()) fail("the pieces of '{}' do not fit together", name);
+  if (!fits || covered != model.place.whole.elements()) {
+    fail("the pieces of '{}' do not fit together", name);
+  }
 }
 
 void fill(const Found& piece, std::span<std::byte> whole) {

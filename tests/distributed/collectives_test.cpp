@@ -96,7 +96,7 @@ TEST_F(Collectives, ADividedVariableIsStillReadAndAssignedWhole) {
     const auto doubled = compile([&] { return variable * 2; });
     const std::vector<float> want = doubled().to_vector();
     if (is_cut) detail::cut(variable, team, 1, 3);
-    detail::shard(detail::local(variable), team);
+    if (!is_cut) detail::shard(variable, team);
     EXPECT_LE(detail::held(variable).shape().elements(), before.elements() / size + 1);
     EXPECT_EQ(doubled().to_vector(), want);
     variable.assign(before + 1);

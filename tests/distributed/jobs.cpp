@@ -98,7 +98,7 @@ SmallJob::SmallJob(const std::string& name, const std::string& rule, bool lora)
     data = {pictures(kSamples, side), pictures(kValidation, side)};
   } else {
     auto text = std::make_unique<LanguageModel>(LanguageModel::from_config(configs().at(name)));
-    if (lora) text->add_lora({.rank = 4, .dropout = 0.1});
+    if (lora) nn::add_lora(*text, {.rank = 4, .dropout = 0.1});
     task.forward = [name, network = text.get()](const Tensors& in) {
       if (name == "bert") return network->forward({in[0], in[1]});
       return network->forward({.ids = in[0], .decoder_ids = name == "t5" ? in[0] : Tensor()});

@@ -123,7 +123,8 @@ TEST_F(Spreading, LowerPrecisionsStayClose) {
   // Each is within a few roundings of its own type, and would not be so without them.
   const std::vector<double> exact = losses({}, "fp32");
   const auto is_near = AllOf(testing::Gt(0), testing::Lt(0.02));
-  EXPECT_THAT(gap(losses({world, Weights}, "fp16"), exact), is_near);
+  // The loss scaler skips its first steps, so fp16 is held to one process's fp16.
+  EXPECT_THAT(gap(losses({world, Weights}, "fp16"), losses({}, "fp16")), is_near);
   EXPECT_THAT(gap(losses({world, Optimizer, 1, true}, "fp32"), exact), is_near);
 }
 

@@ -131,20 +131,23 @@ TEST_F(TwoRanks, TrainAsOneProcessDoesWithDividedLayers) {
   EXPECT_GT(counters().replays, kSteps);
 }
 
-// This comes last, since rank 0's card is of no use afterwards.
+// This comes last, since the cards are of no use afterwards.
 TEST_F(TwoRanks, OneGivesUpOnTheOther) {
   EXPECT_THAT(sum_on_cards(), ElementsAre(2));
-  if (world.rank() == 0) {
+  for (int turn = 0; turn < 2; ++turn, world.barrier()) {
+    if (world.rank() != turn) continue;
+    knobs().loses_a_rank = turn == 1;
+    const char* const cause =
+        turn == 0 ? "no answer from another rank's GPU for 0.1 s" : "remote process exited";
     world.set_timeout(0.1);
     for (int again = 0; again < 2; ++again) {
       EXPECT_THAT(
           [&] { return sum_on_cards(); },
-          ThrowsMessage<RunError>(HasSubstr("no answer from another rank's GPU for 0.1 s")));
+          ThrowsMessage<RunError>(HasSubstr(cause)));
     }
     EXPECT_EQ(counters().aborts, 1);
     world.set_timeout(60);
   }
-  world.barrier();
 }
 
 }  // namespace
