@@ -28,6 +28,7 @@ Json report_json(const BenchJob& job, const BenchReport& report) {
             {"steps", report.steps},
             {"step_ms", report.step_ms},
             {"first_step_ms", report.first_step_ms},
+            {"compile_ms", report.compile_ms},
             {"flops", report.flops},
             {"launches", report.launches},
             {"replays", report.replays},
@@ -52,7 +53,8 @@ void print(const BenchJob& job, const BenchReport& report) {
   print_result(fmt::format("rate        {:.0f} samples/s, {:.1f} GFLOP/s",
                            static_cast<double>(report.batch_size) * per_second,
                            static_cast<double>(report.flops) * per_second / 1e9));
-  print_result(fmt::format("first step  {:.0f} ms after launch", report.first_step_ms));
+  print_result(fmt::format("first step  {:.0f} ms after launch, of which {:.0f} to compile",
+                           report.first_step_ms, report.compile_ms));
   print_result(fmt::format("memory      {} planned, {} at the peak",
                            format_size(report.planned_bytes), format_size(report.peak_bytes)));
 }
@@ -92,6 +94,7 @@ int run(Arguments& arguments) {
   arguments.number("--image-size", "N", job.image_size, "Default: 28, or the trained model's own");
   arguments.number("--steps", "N", job.steps, "How many to time. Default: a second's worth");
   arguments.number("--seed", "N", job.seed, "Of the weights and the data. Default: 0");
+  add_quantize(arguments, job.quantize);
   Ranks ranks(arguments, job.parallel, true);
   Profiling profiling(arguments, job.execution);
   arguments.heading("For matmul, which runs on every device unless one is named");
@@ -110,7 +113,7 @@ int run(Arguments& arguments) {
   if (job.model == "matmul") {
     refuse(arguments,
            {"--mode", "--batch-size", "--seq-len", "--image-size", "--steps", "--seed", "--profile",
-            "--gpus", "--ranks"},
+            "--quantize", "--gpus", "--ranks"},
            "a model");
     if (ProcessGroup::world().size() > 1)
       throw Error("'impel bench matmul' is a job for one process");

@@ -25,6 +25,7 @@ extern const Command kGenerate;
 extern const Command kRun;
 extern const Command kInspect;
 extern const Command kMerge;
+extern const Command kQuantize;
 extern const Command kExport;
 extern const Command kTokenize;
 extern const Command kDownload;
@@ -34,8 +35,8 @@ extern const Command kDevices;
 
 /// In the order of the help.
 inline constexpr std::array kCommands{
-    &kTrain,  &kEval,     &kPredict,  &kGenerate, &kRun,   &kInspect, &kMerge,
-    &kExport, &kTokenize, &kDownload, &kPlan,     &kBench, &kDevices,
+    &kTrain,    &kEval,   &kPredict,  &kGenerate, &kRun,  &kInspect, &kMerge,
+    &kQuantize, &kExport, &kTokenize, &kDownload, &kPlan, &kBench,   &kDevices,
 };
 
 }  // namespace impel::cli

@@ -35,13 +35,7 @@ int run(Arguments& arguments) {
   arguments
       .text("--data", "PATH", job.data, "A file, or a folder whose validation or test data is read")
       .required();
-  arguments.number("--batch-size", "N", job.options.batch_size, "The samples to run at once");
-  arguments.number("--beams", "N", job.beams,
-                   "Of the translations that BLEU is taken of. Default: 1");
-  add_text_options(arguments, job.text, true);
-  add_onnx_options(arguments, job.image, true);
-  add_labels(arguments, job.labels);
-  arguments.text("--tokenizer", "MODEL", job.tokenizer, "Default: tokenizer.json beside the file");
+  add_scoring_options(arguments, job);
   add_common_options(arguments, job.options.execution, json);
   if (!arguments.parse()) return 0;
 

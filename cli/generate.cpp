@@ -29,6 +29,7 @@ struct Request {
   std::string file;
   bool chat = false;
   std::string system;
+  std::optional<nn::WeightFormat> quantize;
   GenerateOptions options;
   bool json = false;
 };
@@ -41,6 +42,7 @@ void add_options(Arguments& arguments, Request& request) {
   arguments.flag("--chat", request.chat,
                  "Each prompt is a user's message. With none, converse on standard input");
   arguments.text("--system", "TEXT", request.system, "The chat's system message");
+  add_quantize(arguments, request.quantize);
   arguments.heading("Choosing tokens");
   arguments.number("--temperature", "T", options.temperature,
                    "0 takes the likeliest, as by default");
@@ -85,6 +87,7 @@ class Writer {
         text_(load_text_model(request.model,
                               {.hub = hub_options(ModelFiles::All), .on_notice = print_note})) {
     text_.model.merge_lora();
+    if (request.quantize) text_.model.quantize(*request.quantize);
     if (!request.system.empty()) opening_.push_back({"system", request.system});
   }
 

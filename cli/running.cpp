@@ -48,6 +48,21 @@ void add_onnx_options(Arguments& arguments, ImageOptions& image, bool with_size)
     arguments.number("--image-size", "PIXELS", image.size, "If the file leaves it open");
 }
 
+void add_scoring_options(Arguments& arguments, EvalJob& job) {
+  arguments.number("--batch-size", "N", job.options.batch_size, "The samples to run at once");
+  arguments.number("--beams", "N", job.beams,
+                   "Of the translations that BLEU is taken of. Default: 1");
+  add_text_options(arguments, job.text, true);
+  add_onnx_options(arguments, job.image, true);
+  add_labels(arguments, job.labels);
+  arguments.text("--tokenizer", "MODEL", job.tokenizer, "Default: tokenizer.json beside the file");
+}
+
+void add_quantize(Arguments& arguments, std::optional<nn::WeightFormat>& format) {
+  arguments.add("--quantize", "FORMAT", "Hold a language model's weights as bf16, int8 or int4",
+                [&format](const std::string& name) { format = nn::parse_weight_format(name); });
+}
+
 void add_common_options(Arguments& arguments, Execution& execution, bool& json) {
   arguments.heading("Common options");
   arguments.text("--device", "NAME", execution.device,

@@ -23,6 +23,11 @@ void add_labels(Arguments& arguments, std::vector<std::string>& labels);
 /// --mean, --std and --resize, and outside training --image-size.
 void add_onnx_options(Arguments& arguments, ImageOptions& image, bool with_size);
 
+/// All that says how to score a model, but the model and the data.
+void add_scoring_options(Arguments& arguments, EvalJob& job);
+
+void add_quantize(Arguments& arguments, std::optional<nn::WeightFormat>& format);
+
 /// --device, --precision and the like, and --json.
 void add_common_options(Arguments& arguments, Execution& execution, bool& json);
 

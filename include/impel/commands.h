@@ -253,10 +253,11 @@ nn::NamedTensors run_graph(const RunJob& job);
 struct BenchJob {
   std::string model;
   std::string mode = "train";  ///< Or "infer", or for a model that writes "decode": a token a step.
-  std::optional<int64_t> batch_size;  ///< By default 64 images or 4 texts, or 1 to decode.
-  std::optional<int64_t> length;      ///< The tokens in each text. By default 128.
-  std::optional<int64_t> image_size;  ///< The height and width, if not the model's own.
-  std::optional<int64_t> steps;       ///< How many to time. By default, a second's worth.
+  std::optional<int64_t> batch_size;         ///< By default 64 images or 4 texts, or 1 to decode.
+  std::optional<int64_t> length;             ///< The tokens in each text. By default 128.
+  std::optional<int64_t> image_size;         ///< The height and width, if not the model's own.
+  std::optional<nn::WeightFormat> quantize;  ///< For a language model that is not trained.
+  std::optional<int64_t> steps;              ///< How many to time. By default, a second's worth.
   uint64_t seed = 0;
   Execution execution;
   Parallelism parallel;  ///< For training. The batch is over all the ranks, and must divide.
@@ -271,7 +272,8 @@ struct BenchReport {
   int64_t steps = 0;
   double step_ms = 0;  ///< The median: on a GPU, of rounds of steps that are queued back to back.
   double first_step_ms = 0;
-  int64_t flops = 0;  ///< In one step, as are the launches.
+  double compile_ms = 0;  ///< To trace and compile the step, which the first step includes.
+  int64_t flops = 0;      ///< In one step, as are the launches.
   int64_t launches = 0;
   bool replays = false;       ///< Whether a GPU takes them as one graph.
   int64_t planned_bytes = 0;  ///< In the device's own memory, as is the peak.
@@ -303,6 +305,24 @@ struct ExportReport {
 
 /// Writes the model as an ONNX file, with its labels and its preprocessing; see docs/export.md.
 ExportReport run_export(const ExportJob& job);
+
+struct QuantizeJob {
+  /// The model, and how to score it. A language model may do without data.
+  EvalJob eval;
+  nn::WeightFormat format = nn::WeightFormat::Int8;
+  std::filesystem::path out;          ///< A folder for a language model, and else an ONNX file.
+  std::filesystem::path calibration;  ///< For the latter, typical data. By default `eval.data`.
+};
+
+struct QuantizeReport {
+  int64_t bytes_before = 0;  ///< Of the weights.
+  int64_t bytes_after = 0;
+  std::optional<Evaluation> before;
+  std::optional<Evaluation> after;
+};
+
+/// Writes a quantised copy of the model; see docs/quantization.md.
+QuantizeReport run_quantize(const QuantizeJob& job);
 
 struct DevicesJob {
   std::string device = "auto";  ///< One to report on, or "auto" for all.

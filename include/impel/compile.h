@@ -24,7 +24,7 @@ struct LaunchCost {
   int64_t rows = 0;
   int64_t depth = 0;
   int64_t columns = 0;
-  int64_t product_flops = 0;  ///< Less those that a causal mask spares.
+  int64_t product_flops = 0;  ///< Less those that a causal mask or a faster method spares.
   int64_t scalar_work = 0;    ///< The rest, in additions: an exponential is worth several.
   int64_t cold_bytes = 0;     ///< Those of `bytes` that will have left the device's cache.
   int64_t live_bytes = 0;     ///< What the arena holds meanwhile.
@@ -35,7 +35,7 @@ struct ProgramInfo {
   int64_t launches = 0;
   int64_t flops = 0;
   int64_t bytes_moved = 0;        ///< Read and written by all the launches.
-  int64_t variable_bytes = 0;     ///< Variables and captured tensors.
+  int64_t variable_bytes = 0;     ///< Variables, captured tensors and their packed copies.
   int64_t argument_bytes = 0;     ///< Arguments and results.
   int64_t arena_bytes = 0;        ///< Intermediate values and workspaces.
   int64_t peak_live_bytes = 0;    ///< The least that any arena could be.
@@ -71,6 +71,10 @@ struct CompileOptions {
   /// Given the graph as text after each pass.
   std::function<void(std::string_view pass, std::string_view graph)> on_pass;
   Recompute recompute = Recompute::None;
+  /// For inference that is called again and again. The CPU then keeps a second copy of the weights
+  /// that the function only reads, in the order that its kernels want, if memory is ample. A copy
+  /// is shared among programs, and made anew when its variable has changed.
+  bool pack_weights = false;
   std::optional<AbsentGpu> absent_gpu;  ///< It stands in for `device`.
   /// Given, after each call, the seconds that each launch took. A GPU is then waited for.
   /// A collective's launch only starts it, so how long each was under way follows at the end.

@@ -24,6 +24,7 @@
 #include "impel/nn/lora.h"
 #include "impel/nn/loss_scaler.h"
 #include "impel/nn/optimizers.h"
+#include "impel/nn/quantize.h"
 #include "impel/nn/recurrent.h"
 #include "impel/onnx.h"
 #include "impel/ops.h"

@@ -8,6 +8,7 @@
 #include "impel/checkpoint.h"
 #include "impel/hub.h"
 #include "impel/nn/lora.h"
+#include "impel/nn/quantize.h"
 
 namespace impel {
 
@@ -49,6 +50,7 @@ struct LanguageModelInfo {
   /// Where its files are, the tokenizer's among them. Empty unless it was loaded.
   std::filesystem::path folder;
   bool is_adapted = false;  ///< Whether it has a LoRA adapter that is not merged.
+  std::optional<nn::WeightFormat> weight_format;  ///< If it is quantised.
 };
 
 struct LanguageModelOptions {
@@ -96,6 +98,10 @@ class LanguageModel final : public nn::Module {
   void add_lora(nn::LoraOptions options = {});
   /// Makes it a whole model again. Without an adapter, it does nothing.
   void merge_lora();
+
+  /// As `nn::quantize`, after `merge_lora`. It can then be run and saved, but not trained, and only
+  /// Impel opens its folder.
+  void quantize(nn::WeightFormat format);
 
   /// For `CheckpointOptions::description`. Add the tokenizer's files to it.
   [[nodiscard]] SavedModel description() const;

@@ -125,6 +125,11 @@ class OnnxModel final : public nn::Layer {
   /// Adds an entry to the file's metadata, or replaces it.
   void set_metadata(const std::string& key, const std::string& value);
 
+  /// A copy in QDQ form, in which each `Conv`, `Gemm` and `MatMul` with weights takes 8-bit
+  /// operands. `calibrate` must give this model typical inputs on this thread, through `run`,
+  /// `evaluate` or a function that it compiles. Throws `Error` if that reaches no such node.
+  [[nodiscard]] OnnxModel quantized(const std::function<void()>& calibrate) const;
+
   /// The same graph, names and metadata, with the present weights. Above 2 GB, they go to a file
   /// beside it whose name has ".data" added.
   void save(const std::filesystem::path& file) const;

@@ -184,10 +184,11 @@ void create_folder(const Path& folder) {
   for (const Path& part : folder) {
     partial /= part;
     if (is_folder(partial)) continue;
-    if (path_exists(partial)) fail("{}: is a file, not a folder", partial.string());
     if (::mkdir(partial.c_str(), 0777) != 0 && errno != EEXIST) {
       fail_to("create the folder", partial);
     }
+    // Only now, since another process may have made it meanwhile.
+    if (!is_folder(partial)) fail("{}: is a file, not a folder", partial.string());
     sync_entry(partial);
   }
 }

@@ -13,6 +13,7 @@
 #include <deque>
 #include <system_error>
 #include <thread>
+#include <utility>
 
 #include "base/fail.h"
 #include "base/memory.h"
@@ -70,6 +71,12 @@ void move_off(int core) {
 
 thread_local bool in_parallel = false;
 
+// How many tasks of a worker's share have been claimed, and how many of those by others.
+struct alignas(kAlignment) Claims {
+  std::atomic<int64_t> all = 0;
+  std::atomic<int64_t> by_others = 0;
+};
+
 }  // namespace
 
 class Team {
@@ -85,6 +92,13 @@ class Team {
 
   void run(int count, FunctionRef<void(Worker)> body) {
     while (std::ssize(helpers_) < count - 1) hire();
+    while (std::ssize(claims_) < count) claims_.emplace_back();
+    if (std::exchange(was_claimed_, false)) {
+      for (Claims& claims : claims_) {
+        claims.all.store(0, std::memory_order_relaxed);
+        claims.by_others.store(0, std::memory_order_relaxed);
+      }
+    }
     body_ = body;
     count_ = count;
     core_ = sched_getcpu();
@@ -101,6 +115,18 @@ class Team {
       rounds_.advance();
     } else if (wait) {
       rounds_.wait_past(round);
+    }
+  }
+
+  void take_tasks(Worker worker, int64_t tasks, FunctionRef<void(int64_t)> visit) {
+    if (worker.index == 0) was_claimed_ = true;
+    for (int turn = 0; turn < worker.count; ++turn) {
+      const Worker owner{(worker.index + turn) % worker.count, worker.count};
+      Claims& claims = claims_[owner.index];
+      const Range share = owner.share(tasks);
+      for (int64_t next = share.begin; claims.all < share.size() && claims.all++ < share.size();) {
+        visit(turn == 0 ? next++ : share.end - ++claims.by_others);
+      }
     }
   }
 
@@ -142,8 +168,15 @@ class Team {
   int core_ = 0;  // The caller's.
   alignas(kAlignment) std::atomic<int> arrived_ = 0;
   Signal rounds_;
+  std::deque<Claims> claims_;
+  bool was_claimed_ = false;    // The caller's alone.
   std::deque<Helper> helpers_;  // Last, so that they are joined before the rest is gone.
 };
+
+void Worker::for_tasks(int64_t tasks, FunctionRef<void(int64_t)> visit) const {
+  if (tasks > count && count > 1) return team->take_tasks(*this, tasks, visit);
+  for (int64_t task = share(tasks).begin; task < share(tasks).end; ++task) visit(task);
+}
 
 void Worker::barrier() const {
   if (count > 1) team->meet(count, true);

@@ -26,6 +26,10 @@ struct Worker {
     return {items * index / count, items * (index + 1) / count};
   }
 
+  /// Visits this worker's `share` of the tasks in order, and then takes over the last of any other
+  /// worker's that are not begun, since cores are seldom equally fast. At most once in a body.
+  void for_tasks(int64_t tasks, FunctionRef<void(int64_t task)> visit) const;
+
   /// Waits until every worker has arrived.
   void barrier() const;
 };

@@ -22,6 +22,7 @@ bool may_overwrite(const Value& output, const Value& stored) {
   for (size_t i = 0; i < output->inputs.size(); ++i) {
     const Value& input = output->inputs[i];
     if (base_of(input) != stored) continue;
+    if (output->op == Op::Put && i == 0 && is_whole(input)) continue;
     if (output->op != Op::Fused || !is_whole(input)) return false;
     // A product reads its operands many times, and is written before the epilogue reads anything.
     const auto& product = region_of(output->attrs).product;

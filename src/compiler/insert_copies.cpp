@@ -17,6 +17,11 @@ Needs needs(const Node& node, int input, const Target& target) {
     case Op::Map:
     case Op::Reduce: return Needs::Nothing;
     case Op::Matmul: return Needs::Memory;
+    // As a matrix product, it may have transposed weights.
+    case Op::IntegerConv:
+      return input == 1 && node.inputs[1].shape().with_dim(0, 1).with_dim(1, 1).elements() == 1
+                 ? Needs::Memory
+                 : Needs::DenseMemory;
     case Op::Gather:
       return input == 1 || target.strided_gathers ? Needs::Memory : Needs::DenseMemory;
     case Op::ScatterAdd: return input == 1 ? Needs::Memory : Needs::DenseMemory;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <deque>
+#include <unordered_set>
 
 #include "compiler/aliasing.h"
 #include "ir/op_record.h"
@@ -13,8 +14,10 @@ using namespace ir;
 
 class Lowering {
  public:
-  Lowering(const Graph& graph, WorkspaceSize workspace_size)
-      : graph_(graph), workspace_size_(workspace_size) {
+  Lowering(const Graph& graph, WorkspaceSize workspace_size, size_t first_steady)
+      : graph_(graph),
+        workspace_size_(workspace_size),
+        steady_(graph.inputs.begin() + static_cast<int64_t>(first_steady), graph.inputs.end()) {
     plan_.inputs = types_of(graph.inputs);
     plan_.results = types_of(graph.results);
     int next = 0;
@@ -27,6 +30,7 @@ class Lowering {
     for (const Update& update : graph.updates) {
       if (update.in_place) buffers_[base_of(update.value)] = update.input;
       last_reader_.erase(base_of(update.value));
+      steady_.erase(graph.inputs[update.input]);
     }
   }
 
@@ -52,6 +56,7 @@ class Lowering {
       result.source = Operand::Source::Positions;
     } else {
       result.buffer = buffers_.at(base);
+      result.steady = steady_.contains(base);
     }
     return result;
   }
@@ -165,6 +170,7 @@ class Lowering {
 
   const Graph& graph_;
   WorkspaceSize workspace_size_;
+  std::unordered_set<Value> steady_;
   Plan plan_;
   std::unordered_map<Value, int> buffers_;
   std::unordered_map<Value, const Node*> last_reader_;
@@ -173,8 +179,8 @@ class Lowering {
 
 }  // namespace
 
-Plan lower(const Graph& graph, WorkspaceSize workspace_size) {
-  return Lowering(graph, workspace_size).run();
+Plan lower(const Graph& graph, WorkspaceSize workspace_size, size_t first_steady) {
+  return Lowering(graph, workspace_size, first_steady).run();
 }
 
 }  // namespace impel::compiler

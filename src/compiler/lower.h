@@ -8,7 +8,8 @@ namespace impel::compiler {
 using WorkspaceSize = FunctionRef<int64_t(const Launch&)>;
 
 /// Gives each value of a scheduled graph a buffer, and describes each launch. Where it can, a
-/// launch writes over an input that no one else will read.
-[[nodiscard]] Plan lower(const ir::Graph& graph, WorkspaceSize workspace_size);
+/// launch writes over an input that no one else will read. The inputs from `first_steady` on
+/// are steady, unless the graph updates them.
+[[nodiscard]] Plan lower(const ir::Graph& graph, WorkspaceSize workspace_size, size_t first_steady);
 
 }  // namespace impel::compiler

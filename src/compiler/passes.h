@@ -16,8 +16,8 @@ using ir::Target;
 [[nodiscard]] Graph order_collectives(const Graph& graph);
 
 /// Casts around the ops that the target has only for f32 and i64. Under mixed precision it
-/// comes after `set_precision` instead.
-[[nodiscard]] Graph widen(const Graph& graph, const Target& target);
+/// comes after `set_precision` instead, and only then may leave a product its bf16 operands.
+[[nodiscard]] Graph widen(const Graph& graph, const Target& target, bool is_mixed);
 
 /// Replaces work on empty tensors by constants, so that no kernel meets a size of zero.
 [[nodiscard]] Graph remove_empty(const Graph& graph);

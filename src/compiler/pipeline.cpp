@@ -16,6 +16,13 @@ std::optional<DType> half_type(Precision precision) {
   return std::nullopt;
 }
 
+// A packed copy may be four times as large as its weights.
+bool has_room_to_pack(const Graph& graph, const Target& target) {
+  int64_t bytes = 0;
+  for (const ir::Value& input : graph.inputs) bytes += input.type().bytes();
+  return 6 * bytes <= target.memory_bytes;
+}
+
 }  // namespace
 
 Plan build_plan(Graph graph, const Target& target, WorkspaceSize workspace_size,
@@ -39,7 +46,7 @@ Plan build_plan(Graph graph, const Target& target, WorkspaceSize workspace_size,
     run("order_collectives", order_collectives);
   }
   if (!target.literal) {
-    if (!half) run("widen", widen, target);
+    if (!half) run("widen", widen, target, false);
     run("remove_empty", remove_empty);
   }
   if (optimize) {
@@ -57,14 +64,15 @@ Plan build_plan(Graph graph, const Target& target, WorkspaceSize workspace_size,
   run("insert_copies", insert_copies, target);
   // This late, no pass is left that would undo the rounding or keep a wide copy alive.
   if (half) run("set_precision", set_precision, target, *half);
-  if (half && !target.literal) run("widen", widen, target);
+  if (half && !target.literal) run("widen", widen, target, true);
   if (!target.literal) run("fuse", fuse, target, optimize);
   if (!target.literal && options.recompute != Recompute::None) {
     run("recompute", recompute, options.recompute);
   }
   if (optimize) run("schedule", schedule, target);
 
-  Plan plan = lower(graph, workspace_size);
+  const bool packs = options.pack_weights && has_room_to_pack(graph, target);
+  Plan plan = lower(graph, workspace_size, packs ? options.arguments : graph.inputs.size());
   plan.arguments = options.arguments;
   plan_memory(plan, target.alignment);
   return plan;

@@ -16,6 +16,7 @@ struct PipelineOptions {
   /// A smaller product takes a card a few microseconds, as would the launches that padded it.
   int64_t least_padded_flops = int64_t{1} << 28;
   Recompute recompute = Recompute::None;
+  bool pack_weights = false;
   bool verify = true;  ///< A plan that will never run can spare the time.
 };
 

@@ -18,12 +18,14 @@ struct Operand {
   Source source = Source::Buffer;
   int buffer = -1;
   Number constant;
+  /// Whether its buffer is an input that seldom changes, so that a packed copy may be kept.
+  bool steady = false;
 
   [[nodiscard]] const Shape& shape() const { return layout.shape; }
 };
 
 /// A fused launch may have one buffer as both input and output, if each element is read only at
-/// the point of the domain that writes it. So may an all-reduce or a broadcast.
+/// the point of the domain that writes it. So may a `Put`, an all-reduce or a broadcast.
 ///
 /// A `Collective` is under way until its `Wait`, which has its attributes, and all its operands as
 /// inputs. Nothing in between reads its outputs or writes any of them. Waits come in the same

@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "compiler/passes.h"
 #include "ir/build.h"
 
@@ -18,6 +20,21 @@ bool is_count(const Value& x) {
          x->inputs[1]->op == Op::Broadcast;
 }
 
+// Batch norm's deviations. Its mean is over columns, so their readers are all in other kernels.
+bool is_centred_by_columns(const Value& x) {
+  if (x->op != Op::Map || x->get<MapAttrs>().fn != Fn::Sub || x->inputs[1]->op != Op::Broadcast ||
+      x->inputs[0]->op == Op::Broadcast) {
+    return false;
+  }
+  const Shape& means = x->inputs[1]->inputs[0].shape();
+  bool is_repeated = false;
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    if (is_repeated && means[axis] > 1) return true;
+    is_repeated = is_repeated || means[axis] < x.shape()[axis];
+  }
+  return false;
+}
+
 }  // namespace
 
 Graph repeat_trifles(const Graph& graph) {
@@ -25,8 +42,9 @@ Graph repeat_trifles(const Graph& graph) {
     if (node.op != Op::Map) return {};
     Values inputs = given;
     for (Value& input : inputs) {
-      if (is_count(input) || (input->phase != node.phase && is_choice_of_constants(input))) {
-        input = rebuild(*input.node, input->inputs)[0];
+      if (is_count(input) || (input->phase != node.phase && is_choice_of_constants(input)) ||
+          (is_centred_by_columns(input) && std::ranges::count(given, input) > 0)) {
+        std::ranges::replace(inputs, Value(input), rebuild(*input.node, input->inputs)[0]);
       }
     }
     return inputs == given ? Values{} : rebuild(node, std::move(inputs));

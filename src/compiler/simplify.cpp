@@ -53,6 +53,18 @@ Value simplify_division(const Value& a, const Value& b) {
   return exact ? a * (1 / divisor) : Value{};
 }
 
+// `clamp` keeps x where it is within a bound, which matters only to the gradient. Of two equal
+// numbers, the larger or the smaller is the second.
+Value simplify_bound(const Values& in) {
+  const auto& [within, x, bounded] = std::tie(in[0], in[1], in[2]);
+  const bool is_floor = is_map(bounded, Fn::Max);
+  if (!is_map(within, Fn::LessEqual) || (!is_floor && !is_map(bounded, Fn::Min))) return {};
+  const Value& bound = bounded->inputs[1];
+  const Values order = is_floor ? Values{bound, x} : Values{x, bound};
+  if (bounded->inputs[0] != x || within->inputs != order) return {};
+  return map(is_floor ? Fn::Max : Fn::Min, {bound, x});
+}
+
 // None of these changes a NaN, an infinity or the sign of a zero.
 Value apply_identity(Fn fn, const Values& in, DType dtype) {
   const Value& a = in.front();
@@ -64,7 +76,7 @@ Value apply_identity(Fn fn, const Values& in, DType dtype) {
     case Fn::Div: return simplify_division(a, b);
     case Fn::Pow: return simplify_power(a, b);
     case Fn::Neg: return is_map(a, Fn::Neg) ? a->inputs[0] : Value{};
-    case Fn::Where: return is_constant(a) ? in[is_number(a, 1) ? 1 : 2] : Value{};
+    case Fn::Where: return is_constant(a) ? in[is_number(a, 1) ? 1 : 2] : simplify_bound(in);
     case Fn::Cast: {
       const bool round_trip = is_map(a, Fn::Cast) && a->inputs[0].dtype() == dtype &&
                               is_float(dtype) && a.dtype() == DType::F32;

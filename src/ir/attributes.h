@@ -28,9 +28,9 @@ enum class Op : uint8_t {
   TopK,  ///< Values, and i64 indices.
   Pad,
   Concat,
-  Gather,      ///< y[o, j, i] = x[o, indices[o, j, i], i], from (x, indices).
-  ScatterAdd,  ///< Its transpose, into zeros, from (y, indices).
-  Matmul,
+  Gather,          ///< y[o, j, i] = x[o, indices[o, j, i], i], from (x, indices).
+  ScatterAdd,      ///< Its transpose, into zeros, from (y, indices).
+  Matmul,          ///< The compiler may give it a `TensorType` that is wider than its operands.
   Conv,            ///< (x, w) -> y.
   ConvInputGrad,   ///< (y, w) -> x.
   ConvWeightGrad,  ///< (x, y) -> w.
@@ -49,6 +49,13 @@ enum class Op : uint8_t {
   CrossEntropy,   ///< (logits [rows, classes], i64 labels [rows, 1]) -> losses [rows, 1].
   Attention,      ///< The result, and each query's log-sum-exp.
   AttentionGrad,  ///< (Attention's inputs, its two outputs, a gradient) -> those of q, k and v.
+  /// (x [m, k], codes of n rows, their scales if any) -> [m, n]; see ir/coding.h.
+  CompactMatmul,
+  /// `Conv` of one group, where all are whole numbers within 255. Either may be i8 or u8.
+  IntegerConv,
+  /// (x [rows, length, ...], new [rows, 1, ...], i32 places [rows]) -> x, with each row's new
+  /// entry at its place. One that is out of range puts nothing.
+  Put,
   // Made by the compiler.
   Wait,  ///< Only a launch: it ends the oldest collective that is under way.
   Fused,

@@ -6,6 +6,8 @@
 namespace impel::ir {
 
 Cost cost_of(const Node& node) {
+  // It is nearly always done in place.
+  if (node.op == Op::Put) return {.bytes = 2 * node.inputs[1].type().bytes()};
   Cost cost;
   if (const auto flops = record(node.op).flops; flops != nullptr) cost.flops = flops(node);
   for (const TensorType& type : node.types) cost.bytes += type.bytes();

@@ -38,6 +38,9 @@ const OpRecord& record(Op op) {
     case Op::CrossEntropy: return cross_entropy_op;
     case Op::Attention: return attention_op;
     case Op::AttentionGrad: return attention_grad_op;
+    case Op::CompactMatmul: return compact_matmul_op;
+    case Op::IntegerConv: return integer_conv_op;
+    case Op::Put: return put_op;
     case Op::Fused: break;
   }
   return fused_op;

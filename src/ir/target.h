@@ -37,6 +37,8 @@ struct Target {
   bool library_products = false;
   /// Whether it can gather from a view that is not dense.
   bool strided_gathers = false;
+  /// Whether, though `Matmul` is wide only, it can sum products of bf16 matrices into f32.
+  bool bf16_matmuls = false;
 };
 
 }  // namespace impel::ir

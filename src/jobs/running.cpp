@@ -116,6 +116,12 @@ CompileOptions deferring(CompileOptions options) {
   return options;
 }
 
+CompileOptions packing(CompileOptions options, int64_t runs) {
+  constexpr int64_t kFewestRuns = 16;
+  options.pack_weights = runs >= kFewestRuns;
+  return options;
+}
+
 void check_fits(int64_t bytes, const Device& device) {
   if (const int64_t most = describe(device).memory_bytes; bytes > most) {
     fail<RunError>("the job needs {} of memory, but {} has {}. Run fewer samples at once.",

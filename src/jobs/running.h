@@ -50,6 +50,9 @@ void check_fields(const std::vector<TensorType>& fields);
 /// `options`, for a program whose bad indices can wait until its results are read.
 [[nodiscard]] CompileOptions deferring(CompileOptions options);
 
+/// `options`, for inference that runs so many times. A few would not repay packing its weights.
+[[nodiscard]] CompileOptions packing(CompileOptions options, int64_t runs = INT64_MAX);
+
 /// Throws `RunError`, with the numbers, if a job that takes `bytes` cannot run on `device`.
 void check_fits(int64_t bytes, const Device& device);
 

@@ -6,6 +6,7 @@
 #include "base/format.h"
 #include "impel/nn/init.h"
 #include "nn/checks.h"
+#include "nn/compact.h"
 
 namespace impel::nn {
 namespace {
@@ -59,12 +60,15 @@ Linear::Linear(int64_t in, int64_t out, Bias with_bias) {
 void Linear::visit(Visitor& visitor) {
   visitor.parameter("weight", weight);
   visitor.parameter("bias", bias);
+  visitor.buffer("weight_scales", scales);
   visitor.parameter("lora_A.weight", lora.a);
   visitor.parameter("lora_B.weight", lora.b);
 }
 
 Tensor Linear::forward(const Tensor& x) const {
-  Tensor y = linear(x, transposed ? transpose(weight) : weight, bias);
+  Tensor y = compact ? compact_linear(x, weight, scales)
+                     : linear(x, transposed ? transpose(weight) : weight, bias);
+  if (compact && bias.defined()) y = y + bias;
   if (!lora.a.defined()) return y;
   const Tensor input = training() ? dropout(x, lora.dropout) : x;
   return y + linear(linear(input, lora.a) * lora.scale, lora.b);
@@ -102,9 +106,13 @@ Embedding::Embedding(int64_t rows, int64_t width, std::optional<int64_t> padding
   weight = Variable(padding ? where(unsqueeze(arange(rows), 1) == *padding, 0, initial) : initial);
 }
 
-void Embedding::visit(Visitor& visitor) { visitor.parameter("weight", weight); }
+void Embedding::visit(Visitor& visitor) {
+  visitor.parameter("weight", weight);
+  visitor.buffer("weight_scales", scales);
+}
 
 Tensor Embedding::forward(const Tensor& indices) const {
+  if (compact) return compact_rows(weight, scales, indices);
   const Tensor rows = take(weight, indices);
   return padding_ ? where(unsqueeze(indices, -1) == *padding_, stop_gradient(rows), rows) : rows;
 }

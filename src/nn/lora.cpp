@@ -50,6 +50,9 @@ std::vector<NamedLinear> linears_of(Module& model) {
 std::vector<NamedLinear> targets_in(Module& model, const std::vector<std::string>& targets) {
   std::vector<NamedLinear> layers = linears_of(model);
   if (layers.empty()) fail("add_lora: the model has no linear layers");
+  if (std::ranges::any_of(layers, [](const NamedLinear& each) { return each.layer->compact; })) {
+    fail("add_lora: the model is quantised. Adapt the original, and quantise the result.");
+  }
   std::vector<std::string> endings;
   for (const auto& [name, layer] : layers) {
     const std::string ending = name.substr(name.rfind('.') + 1);

@@ -12,6 +12,16 @@ namespace impel::runtime {
 /// inputs and the results, and keeps its own arena.
 using Buffers = std::span<std::byte* const>;
 
+/// One of a plan's inputs, in the order in which a kernel reads it. Its owner keeps that copy until
+/// the input changes, for all the programs that want the same `form`.
+struct PackedInput {
+  int input = 0;
+  std::string form;
+  int64_t bytes = 0;
+  std::function<void(const std::byte* input, std::byte* to)> pack;
+  const std::byte* data = nullptr;  ///< To be set before each run.
+};
+
 /// A plan's launches, made ready for one device.
 class Executable {
  public:
@@ -23,6 +33,11 @@ class Executable {
   /// Likewise, but waits for them, and gives each one's time. After those comes, for each
   /// collective, the time from its start until it was over.
   virtual void run_timed(Buffers buffers, std::span<double> seconds);
+
+  [[nodiscard]] virtual std::span<PackedInput* const> packed_inputs() const { return {}; }
+
+  /// The time that a launch's product takes, as a share of what its count of FLOPs suggests.
+  [[nodiscard]] virtual double share_of_flops(size_t /*launch*/) const { return 1; }
 
   // The rest is for a device with memory of its own.
 

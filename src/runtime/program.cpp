@@ -1,6 +1,7 @@
 #include "runtime/program.h"
 
 #include <algorithm>
+#include <set>
 
 #include "base/fail.h"
 #include "base/format.h"
@@ -16,10 +17,15 @@ Program::Program(ir::Graph graph, const Backend& backend, const compiler::Pipeli
       memory_(backend.memory()),
       memory_bytes_(backend.target().memory_bytes),
       cache_bytes_(backend.target().cache_bytes),
-      buffers_(plan_.first_temporary() + plan_.temporaries.size()) {}
+      buffers_(plan_.first_temporary() + plan_.temporaries.size()) {
+  std::set<std::pair<int, std::string_view>> counted;
+  for (const PackedInput* packed : executable_->packed_inputs()) {
+    if (counted.emplace(packed->input, packed->form).second) packed_bytes_ += packed->bytes;
+  }
+}
 
 void Program::check_fits() const {
-  const int64_t inputs = total_bytes(plan_.inputs);
+  const int64_t inputs = total_bytes(plan_.inputs) + packed_bytes_;
   const int64_t results = total_bytes(plan_.results);
   const int64_t needed = inputs + results + plan_.arena_bytes;
   if (needed <= memory_bytes_) return;

@@ -20,6 +20,9 @@ class Program {
   [[nodiscard]] DeviceMemory* memory() const { return memory_; }
   [[nodiscard]] int64_t cache_bytes() const { return cache_bytes_; }
 
+  /// Of the packed copies of its inputs.
+  [[nodiscard]] int64_t packed_bytes() const { return packed_bytes_; }
+
   /// Throws `RunError`, with the numbers, if it needs more memory than its device has.
   void check_fits() const;
 
@@ -42,6 +45,7 @@ class Program {
   DeviceMemory* memory_;
   int64_t memory_bytes_;
   int64_t cache_bytes_;
+  int64_t packed_bytes_ = 0;
   std::vector<std::byte*> buffers_;
   std::shared_ptr<Arena> arena_;
 };

@@ -54,6 +54,7 @@ class Specialization {
                                   .precision = options.precision,
                                   .arguments = static_cast<int>(types_.size()),
                                   .recompute = options.recompute,
+                                  .pack_weights = options.pack_weights,
                                   .verify = !options.absent_gpu});
   }
 
@@ -134,6 +135,12 @@ class Specialization {
       if (written) ++variable->version;
     }
     for (const StoragePtr& storage : data_) program_->bind_input(next++, storage->copy_in(place));
+    for (runtime::PackedInput* packed : program_->executable().packed_inputs()) {
+      const size_t index = packed->input - arguments.size();
+      const StoragePtr& storage = index < variables_.size() ? variables_[index].variable->storage
+                                                            : data_[index - variables_.size()];
+      packed->data = storage->packed(*packed);
+    }
   }
 
   ir::Types types_;

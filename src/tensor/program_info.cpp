@@ -1,6 +1,7 @@
 #include "tensor/program_info.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "ir/op_record.h"
 #include "ir/region.h"
@@ -118,10 +119,13 @@ LaunchCost cost_of(const Launch& launch) {
   }
   if (op == Op::Matmul) {
     describe_matmul(launch.inputs[0].shape(), launch.inputs[1].shape(), cost);
+  } else if (op == Op::CompactMatmul) {
+    describe_matmul(launch.inputs[0].shape(), launch.outputs[0].shape(), cost);
   } else if (const auto* conv = std::get_if<ir::ConvAttrs>(attrs)) {
     describe_convolution(op, *conv, cost);
   } else {
-    cost.scalar_work = cost.rows = launch.outputs.front().shape().elements();
+    const Operand& written = op == Op::Put ? launch.inputs[1] : launch.outputs.front();
+    cost.scalar_work = cost.rows = written.shape().elements();
   }
   cost.product_flops = 2 * cost.count * cost.rows * cost.depth * cost.columns;
   return cost;
@@ -182,18 +186,21 @@ void find_live_bytes(const Plan& plan, ProgramInfo& info) {
 ProgramInfo info_of(const runtime::Program& program) {
   const Plan& plan = program.plan();
   const int64_t arguments = runtime::total_bytes(std::span(plan.inputs).first(plan.arguments));
-  ProgramInfo info{.launches = std::ssize(plan.launches),
-                   .variable_bytes = runtime::total_bytes(plan.inputs) - arguments,
-                   .argument_bytes = arguments + runtime::total_bytes(plan.results) +
-                                     program.executable().own_bytes(),
-                   .arena_bytes = plan.arena_bytes,
-                   .peak_live_bytes = plan.peak_live_bytes,
-                   .replays = program.executable().replays()};
+  ProgramInfo info{
+      .launches = std::ssize(plan.launches),
+      .variable_bytes = runtime::total_bytes(plan.inputs) - arguments + program.packed_bytes(),
+      .argument_bytes =
+          arguments + runtime::total_bytes(plan.results) + program.executable().own_bytes(),
+      .arena_bytes = plan.arena_bytes,
+      .peak_live_bytes = plan.peak_live_bytes,
+      .replays = program.executable().replays()};
   for (const Launch& launch : plan.launches) {
     info.flops += launch.cost.flops;
     info.bytes_moved += launch.cost.bytes;
     info.needs_host = info.needs_host || launch.op == Op::Host;
-    info.costs.push_back(cost_of(launch));
+    const double share = program.executable().share_of_flops(info.costs.size());
+    LaunchCost& cost = info.costs.emplace_back(cost_of(launch));
+    cost.product_flops = std::llround(share * static_cast<double>(cost.product_flops));
   }
   find_cold_bytes(plan, program.cache_bytes(), info.costs);
   find_live_bytes(plan, info);

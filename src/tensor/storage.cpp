@@ -4,6 +4,7 @@
 
 #include "base/files.h"
 #include "base/memory.h"
+#include "runtime/backend.h"
 
 namespace impel::detail {
 
@@ -63,12 +64,26 @@ StoragePtr Storage::duplicate_in(runtime::DeviceMemory* place) {
 
 std::byte* Storage::only_copy_in(runtime::DeviceMemory* place) {
   std::byte* data = copy_in(place);
+  packed_.clear();
   std::erase_if(copies_, [&](const Copy& copy) { return copy.place != place; });
   if (place != nullptr) {
     on_host_ = false;
     memory_.reset();
   }
   return data;
+}
+
+const std::byte* Storage::packed(const runtime::PackedInput& wanted) {
+  const std::span<const std::byte> plain = bytes();
+  const std::lock_guard lock(mutex_);
+  for (const auto& [form, copy] : packed_) {
+    if (form == wanted.form) return copy.get();
+  }
+  const Memory copy = allocate(wanted.bytes);
+  wanted.pack(plain.data(), copy.get());
+  // Most often nothing reads the file's pages again.
+  if (!writable_) release_if_mapped(plain);
+  return packed_.emplace_back(wanted.form, copy).second.get();
 }
 
 StoragePtr copy_of(const TensorType& type, std::span<const std::byte> bytes) {

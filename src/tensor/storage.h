@@ -7,6 +7,10 @@
 #include "ir/attributes.h"
 #include "runtime/device_memory.h"
 
+namespace impel::runtime {
+struct PackedInput;
+}
+
 namespace impel::detail {
 
 /// The memory behind a tensor or a variable. It may start as a recipe, followed on first use.
@@ -35,6 +39,9 @@ class Storage : public ir::Source {
   /// Another with the same elements, in `place`.
   [[nodiscard]] std::shared_ptr<Storage> duplicate_in(runtime::DeviceMemory* place);
 
+  /// The elements as a kernel on the host wants them. That copy lasts until they are written.
+  [[nodiscard]] const std::byte* packed(const runtime::PackedInput& wanted);
+
   /// On the host.
   [[nodiscard]] const Memory& memory();
   [[nodiscard]] std::span<std::byte> bytes() { return {memory().get(), size_t(type.bytes())}; }
@@ -53,6 +60,7 @@ class Storage : public ir::Source {
   Memory memory_;
   Recipe recipe_;
   std::vector<Copy> copies_;
+  std::vector<std::pair<std::string, Memory>> packed_;  // By form.
 };
 
 using StoragePtr = std::shared_ptr<Storage>;

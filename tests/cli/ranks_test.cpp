@@ -47,8 +47,8 @@ class OnRanks : public Program {
 
   // The data's whole path tells this test's processes from all others.
   [[nodiscard]] std::string train(const std::string& more) const {
-    return fmt::format("train mlp --data {} --device cpu --threads 1 {}", (folder / "data").string(),
-                       more);
+    return fmt::format("train mlp --data {} --device cpu --threads 1 {}",
+                       (folder / "data").string(), more);
   }
 
   [[nodiscard]] std::vector<pid_t> processes(const std::string& variable = "") const {
@@ -81,7 +81,8 @@ class OnRanks : public Program {
 
 TEST_F(OnRanks, MpirunNeedsNoFlagAndOnlyOneRankSpeaks) {
   const auto alone = nlohmann::json::parse(succeed(train("--epochs 2 --out alone --json")));
-  const Outcome outcome = run(train("--epochs 2 --json"), {.before = fmt::format("{} -n 3", kMpirun)});
+  const Outcome outcome =
+      run(train("--epochs 2 --json"), {.before = fmt::format("{} -n 3", kMpirun)});
   ASSERT_EQ(outcome.status, 0) << outcome.err;
   const auto spread = nlohmann::json::parse(outcome.out);
   EXPECT_EQ(spread["ranks"], 3);
@@ -104,9 +105,11 @@ TEST_F(OnRanks, CtrlCSavesAndAFullDiskOnOneRankLosesNothing) {
 
   const auto before = files_in(folder / "run");
   // Shared memory is a file too, so these ranks keep to the loopback interface.
-  const Outcome full = run(
-      fmt::format("{0} : -n 1 prlimit --fsize=30000 impel {0}", train(flags)),
-      {.before = fmt::format("env PMIX_MCA_gds=hash {} --mca btl self,tcp --mca btl_tcp_if_include lo -n 1", kMpirun)});
+  const Outcome full =
+      run(fmt::format("{0} : -n 1 prlimit --fsize=30000 impel {0}", train(flags)),
+          {.before = fmt::format(
+               "env PMIX_MCA_gds=hash {} --mca btl self,tcp --mca btl_tcp_if_include lo -n 1",
+               kMpirun)});
   EXPECT_EQ(full.status, 1);
   EXPECT_THAT(full.err, AllOf(HasSubstr("impel: rank 1: "), HasSubstr("File too large")));
   expect_none_left();

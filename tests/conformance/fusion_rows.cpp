@@ -35,6 +35,24 @@ void add_chains(Table& t) {
     const Tensor y = x[0] * x[0];
     return Tensors{x[0], y, y, reshape(y, {1, 17}), x[0]};
   });
+  t.add("a bias and bounds after a convolution", kOneType | kNoGradient,
+        {real({2, 5, 9, 7}).sprinkled(kNan, 211), real({37, 5, 2, 2}), real({37, 1, 3, 3}),
+         real({37})},
+        [](Args x) {
+          const Tensor bounded = clamp(conv(x[0], x[1], x[3]), -1, 2);
+          return Tensors{relu(conv(bounded, x[2], x[3], {.padding = 1, .groups = 37})),
+                         conv(x[0], x[1], x[3], {.stride = 2})};
+        });
+  t.add("floats through bytes and back", kOneType | kNoGradient | kExact,
+        {special({48}), real({48}, -700, 700)}, [](Args x) {
+          Tensors results;
+          for (const Tensor& each : {x[0], x[1], clamp(round(x[1] / 3) + 5, 0, 255)}) {
+            results.push_back(cast(each, DType::U8));
+            results.push_back((cast(results.back(), DType::F32) - 7) * 0.5);
+            results.push_back(cast(cast(each, DType::I8), DType::F32));
+          }
+          return results;
+        });
   t.add("narrow integers wrap between steps", kIntegers | kNoGradient | kExact,
         {real({259}), real({259})}, [](Args x) {
           return Tensors{cast(x[0] * x[1], DType::I64), maximum(x[0] + x[1], x[0]),

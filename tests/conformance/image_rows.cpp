@@ -45,6 +45,8 @@ void add_convolutions(Table& t) {
   row("3-D, groups", 0, {2, 6, 5, 6, 7}, {18, 3, 3, 3, 3},
       {.stride = {2, 1, 2}, .padding = 1, .groups = 2});
 
+  row("3x3 among many channels", kOneType, {2, 33, 13, 14}, {35, 33, 3, 3}, {.padding = 1});
+
   const auto bare = [](Args x) { return conv(x[0], x[1], {}, {.padding = 1}); };
   t.add("conv, no bias", kGolden, {real({1, 2, 3, 3}), real({2, 2, 2, 2})}, bare);
   t.add("conv, NaN stays local", kGolden | kNoGradient,

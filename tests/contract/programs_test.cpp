@@ -29,6 +29,25 @@ TEST_P(Programs, ATensorReadBeforeAStepKeepsItsValue) {
                         {first + 1, transpose(first * 2 + 2), first + 3, numbers({5, 7})}));
 }
 
+TEST_P(Programs, PackedWeightsFollowEveryChangeToTheirVariable) {
+  Variable matrix(numbers({20, 9}));
+  Variable filters(numbers({6, 9, 2}));
+  const auto forward = [&](const Tensor& x) {
+    return Tensors{matmul(x, matrix), matmul(matmul(x, matrix), transpose(matrix)),
+                   conv(unsqueeze(transpose(matmul(x, matrix)), 0), filters)};
+  };
+  const auto packed = compile(forward, {.pack_weights = true});
+  const auto step = compile([&] { matrix.assign(matrix + 1); });
+  const Tensor x = numbers({8, 20}, 1);
+  EXPECT_TRUE(all_close(packed(x), forward(x)));
+  step();
+  step();
+  EXPECT_TRUE(all_close(packed(x), forward(x)));
+  step();
+  filters.assign(numbers({6, 9, 2}, 2));
+  EXPECT_TRUE(all_close(packed(x), forward(x)));
+}
+
 TEST_P(Programs, VariablesMadeFromOneTensorAreSeparate) {
   const Tensor shared = numbers({9});
   Variable a(shared);

@@ -47,8 +47,9 @@ TEST_F(Collectives, TakeTensorsThatTravelInSeveralPieces) {
 
 TEST_F(Collectives, KeepTheOtherAxesAndTakeViewsAndEmptyTensors) {
   const Tensor rows = transpose(reshape(numbers(6 * size, rank), {3, 2 * size}));
-  EXPECT_EQ(world.reduce_scatter(rows).to_vector(),
-            split(transpose(reshape(total(6 * size, size), {3, 2 * size})), size, 0)[rank].to_vector());
+  EXPECT_EQ(
+      world.reduce_scatter(rows).to_vector(),
+      split(transpose(reshape(total(6 * size, size), {3, 2 * size})), size, 0)[rank].to_vector());
   EXPECT_EQ(world.all_gather(rows).shape(), Shape({2 * size * size, 3}));
   EXPECT_EQ(world.all_gather(scalar(rank)).to_vector(), arange(size).to_vector());
   EXPECT_TRUE(world.all_reduce(zeros({0, 3})).to_vector().empty());

@@ -77,7 +77,8 @@ std::unique_ptr<nn::Module> normalized_network() {
 std::unique_ptr<nn::Optimizer> optimizer_for(const nn::Module& model, const std::string& rule) {
   const nn::NamedVariables all = model.parameters();
   if (rule == "adamw") return std::make_unique<nn::AdamW>(all);
-  if (rule == "lamb") return std::make_unique<nn::LAMB>(all, nn::LAMBOptions{.learning_rate = 5e-3});
+  if (rule == "lamb")
+    return std::make_unique<nn::LAMB>(all, nn::LAMBOptions{.learning_rate = 5e-3});
   if (rule == "sgd") {
     return std::make_unique<nn::SGD>(all, nn::SGDOptions{.learning_rate = 0.02, .momentum = 0.9});
   }
@@ -94,7 +95,8 @@ SmallJob::SmallJob(const std::string& name, const std::string& rule, bool lora)
   options.execution = {.device = "cpu", .threads = 1};
   if (!configs().contains(name)) {
     const int64_t side = name == "cnn" && runs_everything() ? 28 : 8;
-    model = name == "cnn" ? make_model({"cnn", {1, side, side}, kClassCount}) : normalized_network();
+    model =
+        name == "cnn" ? make_model({"cnn", {1, side, side}, kClassCount}) : normalized_network();
     data = {pictures(kSamples, side), pictures(kValidation, side)};
   } else {
     auto text = std::make_unique<LanguageModel>(LanguageModel::from_config(configs().at(name)));

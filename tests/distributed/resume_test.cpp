@@ -29,7 +29,9 @@ class Resuming : public Ranks {
     EXPECT_EQ(result.steps, 5);
   }
 
-  [[nodiscard]] Parallelism widest() const { return {world, Sharding::Weights, size % 2 == 0 ? 2 : 1}; }
+  [[nodiscard]] Parallelism widest() const {
+    return {world, Sharding::Weights, size % 2 == 0 ? 2 : 1};
+  }
 };
 
 TEST_F(Resuming, GivesTheSameBitsOnTheSameRanksAndTheSameLossesOnOthers) {
@@ -48,7 +50,8 @@ TEST_F(Resuming, GivesTheSameBitsOnTheSameRanksAndTheSameLossesOnOthers) {
   EXPECT_EQ(got.plan.sharding, Sharding::Weights);
   EXPECT_EQ(got.history, want.history);
   EXPECT_EQ(gap(load_resume_state(shared / "broken")->tensors,
-                load_resume_state(shared / "unbroken")->tensors), 0);
+                load_resume_state(shared / "unbroken")->tensors),
+            0);
   EXPECT_EQ(contents_of(shared / "broken/model.safetensors"),
             contents_of(shared / "unbroken/model.safetensors"));
 

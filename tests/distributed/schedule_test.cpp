@@ -33,7 +33,8 @@ std::vector<ProgramInfo> deep_step(Sharding sharding, const StepOptions& options
 }
 
 bool sends_gradients(const LaunchCost& launch) {
-  return launch.kind == Kind::Collective && launch.op != "all_gather" && launch.rows > kWidth * kLayers;
+  return launch.kind == Kind::Collective && launch.op != "all_gather" &&
+         launch.rows > kWidth * kLayers;
 }
 
 // For each bucket, the products that run between its start and its wait.

@@ -52,7 +52,8 @@ class Spreading : public Ranks {
     if (change) change(alone);
     const TrainResult want = alone.train();
     const double losses = gap(spread.losses, alone.losses);
-    const double weights = gap(load_model(shared / "run").weights, nn::values_of(alone.model->state()));
+    const double weights =
+        gap(load_model(shared / "run").weights, nn::values_of(alone.model->state()));
     EXPECT_EQ(spread.losses.size(), 20);
     EXPECT_LE(losses, kTolerance);
     if (way.rule == "sgd") {
@@ -151,7 +152,8 @@ TEST_F(Spreading, ARankReadsAndHoldsOnlyItsShare) {
   SmallJob job("cnn", "adamw");
   const auto watched = std::make_shared<Watched>(job.data.train);
   job.data = {watched, nullptr};
-  job.options = {.batch_size = 12, .execution = job.options.execution, .parallel = {world, Weights}};
+  job.options = {
+      .batch_size = 12, .execution = job.options.execution, .parallel = {world, Weights}};
   train(*job.model, *job.optimizer, job.task, job.data, job.options);
   // The batches have 12, 12 and 7 samples.
   EXPECT_EQ(watched->reads, 24 / size + 7 / size + (rank < 7 % size ? 1 : 0));

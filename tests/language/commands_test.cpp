@@ -92,6 +92,27 @@ TEST_F(TextCommands, GivesSeveralLabelsToTextsAndToImages) {
   EXPECT_GT(json("eval images" + data)["f1"], 0.9);
 }
 
+TEST_F(TextCommands, QuantisesSavesAndSaysWhatThatCost) {
+  put_rows("a.txt", "", "{3} {0} in {1} ");
+  train("gpt2", "a.txt", "--max-length 16");
+  const Json report = json("quantize model --out small --data a.txt");
+  EXPECT_LT(report["bytes_after"], report["bytes_before"].get<double>() / 2);
+  EXPECT_NE(report["after"]["loss"], report["before"]["loss"]);
+  EXPECT_NEAR(report["after"]["loss"], report["before"]["loss"], 0.01);
+  const std::string prompt = " --prompt well --max-tokens 8";
+  EXPECT_EQ(succeed("generate small" + prompt), succeed("generate model --quantize int8" + prompt));
+  EXPECT_THAT(run("quantize model --out small"), refused("already holds a model"));
+  EXPECT_THAT(run("quantize small --out smaller --to int4"), refused("quantised already"));
+  EXPECT_THAT(run("train small --data a.txt --out again"), refused("Train the original"));
+  EXPECT_THAT(run("quantize model --out other --to int3"), refused("bf16, int8 or int4"));
+
+  succeed("train cnn --data data --out images --batch-size 16");
+  const Json graph = json("quantize images --data data --out images.onnx");
+  EXPECT_NEAR(graph["after"]["loss"], graph["before"]["loss"], 0.02);
+  EXPECT_EQ(json("eval images.onnx --data data")["loss"], graph["after"]["loss"]);
+  EXPECT_THAT(run("quantize images --out other.onnx"), refused("needs --data"));
+}
+
 TEST_F(TextCommands, TagsWords) {
   put_rows("a.conll", "", "{0} O\nin O\nOld B-LOC\n{1} I-LOC\n\n");
   EXPECT_EQ(train("bert-base", "a.conll")["val"]["f1"], 1);

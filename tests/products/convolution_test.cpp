@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "backends/cpu/products/integer_conv.h"
 #include "backends/cpu/products/planning.h"
 #include "base/random_bits.h"
 #include "products/each_target.h"
@@ -18,10 +19,6 @@ ConvAxis axis(int64_t input, int64_t kernel, int64_t padding = 0, int64_t stride
 
 ConvProblem conv2d(int64_t batch, int64_t in, int64_t out, ConvAxis side, int64_t groups = 1) {
   return {batch, in, out, groups, {ConvAxis{}, side, side}};
-}
-
-int64_t product(const ConvProblem& p, int64_t ConvAxis::* size) {
-  return p.axes[0].*size * p.axes[1].*size * p.axes[2].*size;
 }
 
 /// The input pixel that an output pixel meets at a tap, or -1 in the padding.
@@ -41,7 +38,10 @@ int64_t input_pixel(const ConvProblem& p, int64_t output, int64_t tap) {
 }
 
 struct Convolution {
-  explicit Convolution(const ConvProblem& problem) : p(problem) {
+  explicit Convolution(const ConvProblem& problem,
+                       FunctionRef<void(const Convolution&)> change_operands = {})
+      : p(problem) {
+    if (change_operands) change_operands(*this);
     for (int64_t output = 0; output < outputs; ++output) {
       for (int64_t tap = 0; tap < taps; ++tap) {
         if (const int64_t input = input_pixel(p, output, tap); input >= 0) meet(input, output, tap);
@@ -62,9 +62,9 @@ struct Convolution {
   }
 
   ConvProblem p;
-  int64_t inputs = p.batch * product(p, &ConvAxis::input);
-  int64_t outputs = p.batch * product(p, &ConvAxis::output);
-  int64_t taps = product(p, &ConvAxis::kernel);
+  int64_t inputs = p.batch * p.product_of(&ConvAxis::input);
+  int64_t outputs = p.batch * p.product_of(&ConvAxis::output);
+  int64_t taps = p.product_of(&ConvAxis::kernel);
   int64_t group_ins = p.in_channels / p.groups;
   Buffer x = Buffer::random(inputs * p.in_channels, 1);
   Buffer w = Buffer::random(p.out_channels * group_ins * taps, 2);
@@ -84,32 +84,88 @@ std::string describe(const ConvProblem& p) {
   return text;
 }
 
-void check(const ConvProblem& p) {
+Buffer packed_by(const Packing& packing, const void* weights) {
+  Buffer packed(packing.floats);
+  packing.pack(weights, packed.data(), 2);
+  return packed;
+}
+
+void check_direction(const ConvProblem& p, const Convolution& c, Direction direction) {
+  const bool forward = direction == Direction::Forward;
+  SCOPED_TRACE(fmt::format("{}, packed: {}", forward ? "forward" : "input gradient", p.packed));
+  const Buffer w = p.packed ? packed_by(conv_packing(p, direction), c.w.data()) : c.w;
+  check_kernel(
+      forward ? c.y : c.dx, forward ? p.out_channels : p.in_channels,
+      [&](int threads) { return conv_workspace(p, direction, threads); },
+      [&](float* result, Epilogue epilogue, Resources resources) {
+        convolve(p, direction, (forward ? c.x : c.dy).data(), w.data(), result, epilogue,
+                 resources);
+      });
+}
+
+void check(const ConvProblem& p, const Convolution& c, bool also_packed) {
   SCOPED_TRACE(describe(p));
-  const Convolution c(p);
+  ConvProblem packed = p;
+  packed.packed = true;
   on_each_target([&] {
-    SCOPED_TRACE("forward");
-    check_kernel(
-        c.y, p.out_channels, [&](int threads) { return conv_forward_workspace(p, threads); },
-        [&](float* y, Epilogue epilogue, Resources resources) {
-          conv_forward(p, c.x.data(), c.w.data(), y, epilogue, resources);
-        });
-  });
-  on_each_target([&] {
-    SCOPED_TRACE("input gradient");
-    check_kernel(
-        c.dx, p.in_channels, [&](int threads) { return conv_input_grad_workspace(p, threads); },
-        [&](float* dx, Epilogue epilogue, Resources resources) {
-          conv_input_grad(p, c.dy.data(), c.w.data(), dx, epilogue, resources);
-        });
-  });
-  on_each_target([&] {
+    for (const Direction direction : {Direction::Forward, Direction::Backward}) {
+      check_direction(p, c, direction);
+      if (also_packed) check_direction(packed, c, direction);
+    }
     SCOPED_TRACE("weight gradient");
     check_kernel(
         c.dw, 0, [&](int threads) { return conv_weight_grad_workspace(p, threads); },
         [&](float* dw, Epilogue, Resources resources) {
           conv_weight_grad(p, c.x.data(), c.dy.data(), dw, resources);
         });
+  });
+}
+
+void check(const ConvProblem& p, bool also_packed = true) { check(p, Convolution(p), also_packed); }
+
+// Its errors follow the terms of a whole window, even for a result that meets few of them.
+void check_winograd(ConvProblem p) {
+  p.method = ConvMethod::Winograd;
+  Convolution c(p);
+  for (Expected* want : {&c.y, &c.dx, &c.dw}) {
+    std::ranges::fill(want->magnitudes, 2 * std::ranges::max(want->magnitudes));
+  }
+  check(p, c, true);
+}
+
+// Makes `floats` whole numbers of all that `dtype` holds, and gives them as that type.
+Buffer make_whole(const Buffer& floats, DType dtype) {
+  const int64_t count = std::ssize(floats.values());
+  Buffer bytes(ceil_div(count, 4));
+  for (int64_t i = 0; i < count; ++i) {
+    float& x = floats.data()[i];
+    x = dtype == DType::F32 ? std::round(255 * x)
+                            : std::floor(128 * x) + (dtype == DType::U8 ? 128 : 0);
+    reinterpret_cast<uint8_t*>(bytes.data())[i] = static_cast<uint8_t>(static_cast<int>(x));
+  }
+  return dtype == DType::F32 ? floats : bytes;
+}
+
+void check_integers(const ConvProblem& p, DType input_type, DType weight_type) {
+  SCOPED_TRACE(describe(p));
+  Buffer x(0);
+  Buffer w(0);
+  Convolution c(p, [&](const Convolution& operands) {
+    x = make_whole(operands.x, input_type);
+    w = make_whole(operands.w, weight_type);
+  });
+  std::ranges::fill(c.y.magnitudes, 0);
+  IntegerConv conv{p, input_type, weight_type, {p.in_channels * c.taps, c.taps}};
+  on_each_target([&] {
+    for (const bool packed : {false, true}) {
+      conv.problem.packed = packed;
+      const Buffer weights = packed ? packed_by(integer_conv_packing(conv), w.data()) : w;
+      check_kernel(
+          c.y, p.out_channels, [&](int threads) { return integer_conv_workspace(conv, threads); },
+          [&](float* y, Epilogue epilogue, Resources resources) {
+            integer_conv(conv, x.data(), weights.data(), y, epilogue, resources);
+          });
+    }
   });
 }
 
@@ -168,11 +224,37 @@ TEST(Convolution, RandomGeometry) {
     // Every fourth is made large enough to be shared between threads.
     if (seed % 4 == 0) {
       const int64_t work =
-          product(p, &ConvAxis::output) * product(p, &ConvAxis::kernel) * p.in_channels * 16;
+          p.product_of(&ConvAxis::output) * p.product_of(&ConvAxis::kernel) * p.in_channels * 16;
       p.batch = std::min<int64_t>(1'000'000 / work + 1, 500);
     }
-    check(p);
+    check(p, seed % 4 == 1);
   }
+}
+
+TEST(Convolution, ByWinogradsMethod) {
+  check_winograd(conv2d(2, 32, 64, axis(14, 3, 1)));
+  check_winograd(conv2d(3, 17, 19, axis(21, 3, 1)));
+  check_winograd(conv2d(1, 150, 70, axis(7, 3, 0)));
+  check_winograd(conv2d(1, 20, 140, axis(5, 3, 2)));
+  check_winograd({2, 16, 18, 1, {ConvAxis{}, axis(1, 3, 1), axis(37, 3, 4)}});
+}
+
+TEST(Convolution, WinogradIsChosenOnlyWhereItAppliesAndGains) {
+  EXPECT_LT(winograd_share(conv2d(8, 64, 64, axis(56, 3, 1))), 0.5);
+  EXPECT_GT(winograd_share(conv2d(1, 512, 512, axis(2, 3, 1))), 1);
+  for (const ConvProblem& p :
+       {conv2d(8, 3, 64, axis(56, 3, 1)), conv2d(8, 64, 64, axis(56, 3, 1, 2)),
+        conv2d(8, 64, 64, axis(56, 3, 1, 1, 2)), conv2d(8, 64, 64, axis(56, 5)),
+        conv2d(8, 64, 64, axis(56, 3, 1), 2)}) {
+    EXPECT_TRUE(std::isinf(winograd_share(p))) << describe(p);
+  }
+}
+
+TEST(Convolution, OfIntegersIsExact) {
+  check_integers(conv2d(2, 20, 70, axis(9, 3, 1)), DType::U8, DType::I8);
+  check_integers(conv2d(1, 3, 17, axis(15, 7, 3, 2)), DType::U8, DType::I8);
+  check_integers(conv2d(3, 13, 5, axis(6, 1)), DType::I8, DType::U8);
+  check_integers(conv2d(1, 24, 33, axis(8, 2)), DType::F32, DType::F32);
 }
 
 }  // namespace

@@ -85,16 +85,18 @@ TEST(Matmul, AwkwardSizes) {
 TEST(Matmul, Skinny) {
   check_transposes(1, 533, 259);
   check_transposes(533, 1, 259);
+  check_transposes(2, 3100, 7);
   check_transposes(3, 1040, 137);
   check_transposes(301, 203, 1);
   check_transposes(1, 1, 5001);
 }
 
 TEST(Matmul, CrossesEveryCacheBlock) {
-  // Blocks are at most a twelfth of the first level deep. One of b fits the second level, and one
+  // Blocks are at most a thirtieth of the first level deep. One of b fits the second level, and one
   // of a four times that.
-  const int64_t depth = level1_floats() / 12;
+  const int64_t depth = level1_floats() / 30;
   check_transposes(75, 70, 2 * depth + 5);
+  check_transposes(3, 9, 6 * depth);
   check_transposes(14, level2_floats() / depth + 21, depth - 1);
   const int64_t m = 4 * level2_floats() / depth + 11;
   check({.m = m, .n = 65, .k = depth, .a = {1, m}, .b = {65, 1}});

@@ -71,7 +71,8 @@ TEST(Confusion, IsInTheStateToResumeFrom) {
       {1, Evaluation{.confusion = {3, {{0, 1, 5}, {2, 2, int64_t{1} << 40}}}}},
       {2},
       {3, Evaluation{.confusion = {3, {{1, 0, 1}}}}}};
-  EXPECT_EQ(decode_run_state(encode(state, {}, {}), "state").position.history, state.position.history);
+  EXPECT_EQ(decode_run_state(encode(state, {}, {}), "state").position.history,
+            state.position.history);
 }
 
 }  // namespace

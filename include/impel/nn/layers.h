@@ -29,6 +29,8 @@ struct Linear : Layer {
   Variable bias;
   bool transposed = false;  ///< Whether the weight is stored as GPT-2's are.
   LowRankUpdate lora;       ///< Its variables are undefined unless the layer has been adapted.
+  bool compact = false;     ///< Whether `quantize` has replaced the weight by codes.
+  Variable scales;          ///< Of those, if they are integers.
 };
 
 /// [batch, in, spatial...] -> [batch, out, spatial...]. Make one as `Conv2d` or its like.
@@ -73,6 +75,9 @@ class Embedding : public Layer {
   [[nodiscard]] Tensor forward(const Tensor& indices) const override;
 
   Variable weight;  ///< [rows, width].
+  /// As in `Linear`.
+  bool compact = false;
+  Variable scales;
 
  private:
   std::optional<int64_t> padding_;

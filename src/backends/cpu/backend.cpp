@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "backends/cpu/kernel.h"
+#include "backends/cpu/products/elements.h"
 #include "backends/cpu/simd/dispatch.h"
 #include "base/caches.h"
 #include "base/fail.h"
@@ -38,11 +39,14 @@ Prepare* preparer_for(Op op) {
     case Op::Matmul:
     case Op::Conv:
     case Op::ConvInputGrad:
-    case Op::ConvWeightGrad: return prepare_product;
+    case Op::ConvWeightGrad:
+    case Op::IntegerConv: return prepare_product;
+    case Op::CompactMatmul: return prepare_compact_matmul;
     case Op::Attention:
     case Op::AttentionGrad: return prepare_attention;
     case Op::Pad: return prepare_pad;
     case Op::Concat: return prepare_concat;
+    case Op::Put: return prepare_put;
     case Op::Gather: return prepare_gather;
     case Op::ScatterAdd: return prepare_scatter_add;
     case Op::Cumsum: return prepare_cumsum;
@@ -63,7 +67,16 @@ class Executable final : public runtime::Executable {
   Executable(const compiler::Plan& plan, int threads) : launches_(plan.launches) {
     for (const Launch& launch : launches_) {
       kernels_.push_back(is_exchange(launch) ? Kernel{} : preparer_for(launch.op)(launch, threads));
+      if (kernels_.back().packed) packed_.push_back(kernels_.back().packed.get());
     }
+  }
+
+  [[nodiscard]] std::span<runtime::PackedInput* const> packed_inputs() const override {
+    return packed_;
+  }
+
+  [[nodiscard]] double share_of_flops(size_t launch) const override {
+    return kernels_[launch].share_of_flops;
   }
 
   void run(Buffers buffers) override {
@@ -91,6 +104,7 @@ class Executable final : public runtime::Executable {
 
   const std::vector<Launch>& launches_;
   std::vector<Kernel> kernels_;
+  std::vector<runtime::PackedInput*> packed_;
 };
 
 class Backend final : public runtime::Backend {
@@ -100,12 +114,14 @@ class Backend final : public runtime::Backend {
         target_{.name = fmt::format("cpu, {}, {} threads", simd_target(), threads),
                 .memory_bytes = usable_memory(),
                 .cache_bytes = cache_sizes().level3,
-                .composites = {Op::Attention, Op::AttentionGrad},
+                .composites = {Op::Attention, Op::AttentionGrad, Op::CompactMatmul, Op::IntegerConv,
+                               Op::Put},
                 .wide_only = {Op::Matmul, Op::Conv, Op::ConvInputGrad, Op::ConvWeightGrad,
                               Op::Attention, Op::AttentionGrad, Op::Cumsum, Op::TopK,
                               Op::ScatterAdd, Op::MaxPool, Op::Resample},
-                .epilogues = {Op::Matmul, Op::Conv, Op::ConvInputGrad},
-                .longest_row = kLongestRow} {}
+                .epilogues = {Op::Matmul, Op::Conv, Op::ConvInputGrad, Op::IntegerConv},
+                .longest_row = kLongestRow,
+                .bf16_matmuls = can_multiply(Elements::Halves)} {}
 
   [[nodiscard]] const ir::Target& target() const override { return target_; }
 

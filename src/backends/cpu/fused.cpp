@@ -1,4 +1,5 @@
 // Shares a fused launch's tiles among threads.
+#include "backends/cpu/epilogues.h"
 #include "backends/cpu/product_launches.h"
 #include "backends/cpu/tiles/reduce.h"
 #include "backends/cpu/tiles/sweep.h"
@@ -46,13 +47,15 @@ Kernel prepare_rows(const std::vector<Step>& steps, const ir::Region& region, in
 
 Kernel prepare_epilogue(const std::vector<Step>& steps, const Launch& launch,
                         const ir::Region::Product& head, int threads) {
-  Product product = product_for(head.op, head.attrs, launch, threads);
-  Sweep sweep(steps, head.type.shape.elements());
+  const Product product = product_for(head.op, head.attrs, launch, threads);
+  Sweep sweep(steps, head.type.shape.elements(), false);
+  const EpilogueHints hints(launch, steps);
   const int64_t width = head.type.shape[-1];
   const int64_t scratch = sweep.program().scratch_bytes();
   const int64_t bytes = threads * scratch + product.workspace_bytes;
-  return {bytes, [=, &launch, output = head.output, product = std::move(product),
-                  sweep = std::move(sweep)](Buffers buffers, std::byte* workspace) {
+  return {bytes,
+          [=, &launch, output = head.output, sweep = std::move(sweep)](Buffers buffers,
+                                                                       std::byte* workspace) {
             const auto context_of = [&](int worker) {
               return TileProgram::Context{buffers, workspace + worker * scratch};
             };
@@ -67,11 +70,13 @@ Kernel prepare_epilogue(const std::vector<Step>& steps, const Launch& launch,
                           {row * width + columns.begin, row * width + columns.end});
               }
             };
-            product.run(data_of<float>(launch.inputs[0], buffers),
-                        data_of<float>(launch.inputs[1], buffers),
-                        data_of<float>(launch.outputs[output], buffers), finish_block,
-                        {threads, workspace + threads * scratch});
-          }};
+            Resources resources{threads, workspace + threads * scratch};
+            EpilogueHints::Storage storage;
+            hints.add_to(resources, buffers, storage);
+            product.run(buffers, data_of<float>(launch.outputs[output], buffers), finish_block,
+                        resources);
+          },
+          product.packed, product.share_of_flops};
 }
 
 }  // namespace

@@ -15,14 +15,16 @@ using runtime::Buffers;
 struct Kernel {
   int64_t workspace_bytes = 0;
   std::function<void(Buffers buffers, std::byte* workspace)> run;
+  std::shared_ptr<runtime::PackedInput> packed;  ///< Null unless it reads one.
+  double share_of_flops = 1;                     ///< As `Executable` gives it.
 };
 
 using Prepare = Kernel(const Launch& launch, int threads);
 
 // In fused.cpp, product_launches.cpp, movement.cpp, indexing.cpp, ordering.cpp and pooling.cpp.
 Prepare prepare_fused;
-Prepare prepare_product, prepare_attention;
-Prepare prepare_pad, prepare_concat;
+Prepare prepare_product, prepare_compact_matmul, prepare_attention;
+Prepare prepare_pad, prepare_concat, prepare_put;
 Prepare prepare_gather, prepare_scatter_add;
 Prepare prepare_cumsum, prepare_top_k;
 Prepare prepare_max_pool, prepare_resample;

@@ -1,4 +1,4 @@
-// Padding and concatenation: both copy dense parts into windows of the result.
+// Padding, concatenation and putting: all copy dense parts into windows of the result.
 #include <cstring>
 
 #include "backends/cpu/kernel.h"
@@ -64,6 +64,24 @@ Kernel prepare_concat(const Launch& launch, int threads) {
     start[axis] += part.shape()[axis];
   }
   return copy_into_windows(launch, windows, std::nullopt, threads);
+}
+
+Kernel prepare_put(const Launch& launch, int /*threads*/) {
+  const Operand& output = launch.outputs[0];
+  const int64_t rows = output.shape()[0];
+  const int64_t length = output.shape()[1];
+  const int64_t entry = launch.inputs[1].shape().elements() / rows * size_of(output.dtype);
+  return {.run = [=, &launch](Buffers buffers, std::byte*) {
+    const std::byte* const old = runtime::address_of(launch.inputs[0], buffers);
+    const std::byte* const entries = runtime::address_of(launch.inputs[1], buffers);
+    const int32_t* const places = data_of<int32_t>(launch.inputs[2], buffers);
+    std::byte* const out = runtime::address_of(launch.outputs[0], buffers);
+    if (out != old) std::memcpy(out, old, rows * length * entry);
+    for (int64_t row = 0; row < rows; ++row) {
+      if (places[row] < 0 || places[row] >= length) continue;
+      std::memcpy(out + (row * length + places[row]) * entry, entries + row * entry, entry);
+    }
+  }};
 }
 
 }  // namespace impel::cpu

@@ -50,8 +50,9 @@ class Walker {
   /// Calls `visit(done, offset, length)` for each run among `count` elements from `first`.
   template <class Visit>
   [[gnu::always_inline]] void for_each_run(int64_t first, int64_t count, const Visit& visit) const {
+    if (is_one_run()) return visit(0, offset_of(first), count);
     const Axis inner = inner_;
-    const Axis outer = is_one_run() ? Axis{1, 0} : axes_[1];
+    const Axis outer = axes_[1];
     // Runs may be short, so divide only when the two innermost axes are used up.
     for (int64_t done = 0; done < count;) {
       int64_t skipped = (first + done) % inner.size;

@@ -66,6 +66,7 @@ class Grouper {
       if (source == own || !open_[source]) continue;
       if (!joins || !absorb(own, source, *node, edges)) open_[source] = false;
     }
+    if (joins && node->op == Op::Reduce) join_sibling(own, *node);
   }
 
   // Whether `node` sums up the rows of an open row kernel, which it cannot join and so would close.
@@ -201,11 +202,7 @@ class Grouper {
 
   bool absorb(size_t own, size_t source, const Node& node, const std::vector<Edge>& edges) {
     const auto inside = [&](const Edge& edge) { return places_.at(edge.producer).group == source; };
-    if (groups_[own].members.size() + groups_[source].members.size() > target_.most_fused ||
-        groups_[own].operands + groups_[source].operands > kMostOperands ||
-        groups_[own].reductions + groups_[source].reductions > kMostReductions) {
-      return false;
-    }
+    if (!have_room(groups_[own], groups_[source])) return false;
     Fit joint = fit_all(own, source, node, edges);
     if (!joint.space) return false;
     // After a library's product an epilogue is a kernel anyway, so it may as well reduce too.
@@ -213,14 +210,47 @@ class Grouper {
                           groups_[source].members.size() > 1 && joint.space->reduces();
     if (!allows(groups_[own], groups_[source], node, joint, detaches)) return false;
     if (detaches) detach_product(source);
+    merge(own, source, std::move(joint), static_cast<int>(std::ranges::count_if(edges, inside)));
+    return true;
+  }
 
+  // Sums down the columns of one array, such as a norm's two gradients, share their pass over it.
+  void join_sibling(size_t own, const Node& node) {
+    if (groups_[own].space.has_rows_within(INT64_MAX)) return;
+    std::vector<const Node*> arrays;
+    for (const Member& member : groups_[own].members) {
+      for (const Value& input : member.node->inputs) {
+        const Value& base = base_of(input);
+        if (is_computed(base->op) && places_.at(base.node.get()).group != own &&
+            base.shape().elements() == node.inputs[0].shape().elements()) {
+          arrays.push_back(base.node.get());
+        }
+      }
+    }
+    for (const Node* array : arrays) {
+      const Node* const sibling = std::exchange(last_sums_[array], &node);
+      if (sibling == nullptr || sibling->phase != node.phase) continue;
+      const size_t other = places_.at(sibling).group;
+      if (other == own || !open_[other] || !have_room(groups_[own], groups_[other])) continue;
+      if (auto space = groups_[own].space.with(groups_[other].space))
+        merge(own, other, {std::move(space)}, 0);
+    }
+  }
+
+  [[nodiscard]] bool have_room(const Group& a, const Group& b) const {
+    return a.members.size() + b.members.size() <= target_.most_fused &&
+           a.operands + b.operands <= kMostOperands &&
+           a.reductions + b.reductions <= kMostReductions;
+  }
+
+  // `handed` values that were operands of both are then neither's.
+  void merge(size_t own, size_t source, Fit joint, int handed) {
     Group& into = groups_[own];
     Group& from = groups_[source];
-    Group merged{.space = *std::move(joint.space),
+    Group merged{.space = std::move(joint.space).value(),
                  .has_product = into.has_product || from.has_product,
                  .spreads = joint.spreads || into.spreads || from.spreads,
-                 .operands = into.operands + from.operands -
-                             static_cast<int>(std::ranges::count_if(edges, inside)),
+                 .operands = into.operands + from.operands - handed,
                  .reductions = into.reductions + from.reductions};
     const auto take = [&](Group& part, bool per_row) {
       for (Member& member : part.members) {
@@ -233,13 +263,13 @@ class Grouper {
     take(from, joint.source_per_row);
     take(into, joint.own_per_row);
     into = std::move(merged);
-    return true;
   }
 
   const Target& target_;
   std::vector<Group> groups_;  // Those absorbed by others are left empty.
   std::vector<bool> open_;
   std::unordered_map<const Node*, Place> places_;
+  std::unordered_map<const Node*, const Node*> last_sums_;  // Of those whose kernels read an array.
 };
 
 }  // namespace

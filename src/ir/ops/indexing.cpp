@@ -82,8 +82,23 @@ int64_t resample_flops(const Node& node) {
   return 2 * count * node.types[0].shape.with_dim(axis, 1).elements();
 }
 
+Types infer_put(const Values& in, const Attrs& /*attrs*/) {
+  const Shape& shape = in[0].shape();
+  expect(in[1].type() == TensorType{in[0].dtype(), shape.with_dim(1, 1)} &&
+             in[2].type() == TensorType{DType::I32, {shape[0]}},
+         "an entry and a place for each row");
+  return {in[0].type()};
+}
+
+Values decompose_put(const Values& in, const Attrs& /*attrs*/) {
+  const Shape ones = Dims(in[0].rank(), 1);
+  const Value places = reshape(cast(in[2], DType::I64), ones.with_dim(0, in[2].shape()[0]));
+  return {where(equal(positions(ones.with_dim(1, in[0].shape()[1]), 1), places), in[1], in[0])};
+}
+
 }  // namespace
 
+const OpRecord put_op{.name = "put", .infer = infer_put, .decompose = decompose_put};
 const OpRecord gather_op{"gather", infer_gather, index_gradient};
 const OpRecord scatter_add_op{"scatter_add", infer_scatter_add, index_gradient, per_element<1>};
 const OpRecord max_pool_op{"max_pool", infer_max_pool, max_pool_gradient, max_pool_flops};

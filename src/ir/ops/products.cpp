@@ -4,12 +4,13 @@
 namespace impel::ir {
 namespace {
 
-Types infer_matmul(const Values& in, const Attrs& /*attrs*/) {
+Types infer_matmul(const Values& in, const Attrs& attrs) {
   const Shape& a = in[0].shape();
   const Shape& b = in[1].shape();
   expect(in[0].dtype() == in[1].dtype() && is_float(in[0].dtype()), "floats of one type");
   expect(a.with_dim(-2, 0) == b.with_dim(-2, 0).with_dim(-1, b[-2]), "matching matrices");
-  return {{in[0].dtype(), a.with_dim(-1, b[-1])}};
+  const auto* wider = std::get_if<TensorType>(&attrs);
+  return {{wider != nullptr ? wider->dtype : in[0].dtype(), a.with_dim(-1, b[-1])}};
 }
 
 Values matmul_gradient(const Node& node, const Values& /*y*/, const Values& dy) {
@@ -46,11 +47,6 @@ Values conv_weight_grad_gradient(const Node& node, const Values& /*w*/, const Va
   const Value& x = node.inputs[0];
   const Value& y = node.inputs[1];
   return {make(Op::ConvInputGrad, {y, dw[0]}, node.attrs), make(Op::Conv, {x, dw[0]}, node.attrs)};
-}
-
-int64_t conv_flops(const Node& node) {
-  const auto& conv = node.get<ConvAttrs>();
-  return 2 * conv.y.elements() * conv.w.with_dim(0, 1).elements();
 }
 
 constexpr auto kX = &ConvAttrs::x;

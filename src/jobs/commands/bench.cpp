@@ -90,11 +90,14 @@ BenchReport run_bench(const BenchJob& given) {
   });
   const Device& device = placement.device;
   const UseDevice host(host_of(device));
+  const Clock::time_point before = Clock::now();
   const auto [program, step] = step_of(job, subject, options_for(placement, job.execution));
+  const double compile_ms = 1e3 * seconds_since(before);
   const int64_t process =
       device.is_gpu() ? 0 : resident_bytes() + mpi_scratch_bytes(layout.group.size());
   BenchReport report{.placement = placement,
                      .batch_size = subject.batch[0].dim(0) * layout.column->size,
+                     .compile_ms = compile_ms,
                      .flops = program.flops * layout.group.size(),
                      .launches = program.launches,
                      .replays = program.replays,

@@ -17,13 +17,17 @@ Subject subject_of(const BenchJob& job) {
 
   const bool is_onnx = is_onnx_model(job.model);
   const bool is_text = !is_onnx && kind_of(job.model, job.hub) == ModelKind::Text;
+  if (job.quantize && !is_text) {
+    fail("{}: needs data to be quantised. Time the file that 'impel quantize' makes of it.",
+         job.model);
+  }
   Subject subject = (is_onnx ? onnx_subject : is_text ? text_subject : image_subject)(job);
   if (is_text) subject.model->set_training(false);  // Which turns only dropout off.
   return subject;
 }
 
 Step forward_step(const Subject& subject, const CompileOptions& options) {
-  const auto forward = compile(subject.task.forward, deferring(options));
+  const auto forward = compile(subject.task.forward, packing(deferring(options)));
   const Tensors inputs(subject.batch.begin(), subject.batch.end() - 1);
   return {forward.plan(batch_types(fields_of(inputs), inputs[0].dim(0))), [=] { forward(inputs); }};
 }

@@ -71,6 +71,20 @@ ScoreKind scores_of(const text::Field& problem, size_t labels) {
   problem.unsupported("regression, single_label_classification, multi_label_classification");
 }
 
+std::optional<nn::WeightFormat> weight_format_in(const Config& config) {
+  const text::Field quantization = config["quantization_config"];
+  if (!quantization.is_object() || quantization["quant_method"].text_or("") != "impel") {
+    config.lack({"quantization_config"});
+    return std::nullopt;
+  }
+  const text::Field format = quantization["format"];
+  try {
+    return nn::parse_weight_format(format.text());
+  } catch (const Error&) {
+    format.unsupported("bf16, int8, int4");
+  }
+}
+
 }  // namespace
 
 HeadKind usable_head(const Config& config) {
@@ -82,7 +96,8 @@ HeadKind usable_head(const Config& config) {
 
 Design read_design(const Config& config, const LanguageModelOptions& options) {
   const Family& family = family_of(config["model_type"]);
-  config.lack({"quantization_config", "pruned_heads", "add_cross_attention"});
+  const std::optional<nn::WeightFormat> format = weight_format_in(config);
+  config.lack({"pruned_heads", "add_cross_attention"});
   const text::Field classes = config["architectures"];
   const std::optional<HeadKind> chosen = options.head ? options.head : head_of(classes, family);
   if (!chosen) classes.refuse("Impel lacks the head of {}", text::quote(classes.at(0).text()));
@@ -92,9 +107,11 @@ Design read_design(const Config& config, const LanguageModelOptions& options) {
          head == HeadKind::NextToken ? "is an encoder, which does not write text"
                                      : "only writes text; labelling and embedding take an encoder");
   }
-  Design design{
-      .info = {.family = std::string(family.name), .structure = family.structure, .head = head},
-      .architecture = class_of(family, head)};
+  Design design{.info = {.family = std::string(family.name),
+                         .structure = family.structure,
+                         .head = head,
+                         .weight_format = format},
+                .architecture = class_of(family, head)};
   if (head == HeadKind::Sequence || head == HeadKind::Token) {
     const bool given = !options.labels.empty();
     design.info.labels = given ? options.labels : read_labels(config);

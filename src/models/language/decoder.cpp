@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "tensor/access.h"
+
 namespace impel::language {
 namespace {
 
@@ -76,10 +78,9 @@ Tensor Decoder::trace_sources(const Tensor& ids, const Tensor& lengths) {
 Tensor Decoder::trace_step(const Tensor& ids, const Tensor& parents) {
   // A row that has ended is still run, and must stay within the context.
   const Tensor earlier = minimum(lengths_, shape_.limit - 1);
-  const Tensor is_new =
-      reshape(arange(shape_.capacity), {1, -1, 1, 1}) == reshape(earlier, {-1, 1, 1, 1});
   const auto append = [&](Variable& kept, const Tensor& x) {
-    kept.assign(where(is_new, x, shape_.beams == 1 ? kept.value() : take(kept, parents)));
+    const Tensor old = shape_.beams == 1 ? kept.value() : take(kept, parents);
+    kept.assign(detail::wrap(ir::make(ir::Op::Put, detail::values_of({old, x, earlier}))));
     return kept.value();
   };
   Pass pass{.ids = unsqueeze(ids, 1),

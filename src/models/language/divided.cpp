@@ -35,6 +35,7 @@ Tensor product(const nn::Linear& layer, const Tensor& x, const Tensor& bias) {
 void cut_outputs(const Part& linear, const runtime::TeamPtr& ranks, int64_t groups) {
   if (!linear) return;
   const auto& layer = linear.as<nn::Linear>();
+  if (layer.compact) fail("a quantised model cannot be divided by tensor parallelism");
   cut_once(layer.weight, ranks, layer.transposed ? 1 : 0, groups);
   cut_once(layer.bias, ranks, 0, groups);
   cut_once(layer.lora.b, ranks, 0, groups);

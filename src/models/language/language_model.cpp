@@ -8,6 +8,7 @@
 #include "impel/random.h"
 #include "models/language/config.h"
 #include "models/language/weights.h"
+#include "nn/compact.h"
 #include "nn/named.h"
 
 namespace impel {
@@ -40,6 +41,10 @@ std::string config_of(const Model& model) {
     constexpr std::array kProblems{"single_label_classification", "multi_label_classification",
                                    "regression"};
     config["problem_type"] = kProblems.at(static_cast<size_t>(info.scores));
+  }
+  if (info.weight_format) {
+    config["quantization_config"] = {{"quant_method", "impel"},
+                                     {"format", name_of(*info.weight_format)}};
   }
   // T5's says whether its outputs are scaled, and its weights alone show whether they are tied.
   if (info.family == "t5") {
@@ -147,6 +152,19 @@ void LanguageModel::merge_lora() {
   if (!info().is_adapted) return;
   nn::merge_lora(*this);
   model_->design.info.is_adapted = false;
+  model_->origin.clear();
+}
+
+void LanguageModel::quantize(nn::WeightFormat format) {
+  if (const auto known = info().weight_format) {
+    fail("the model is quantised already, to {}", name_of(*known));
+  }
+  merge_lora();
+  const std::optional<language::Stack>& decoder = model_->network.decoder;
+  nn::quantize(*this, format,
+               decoder ? nn::NormedInputs{decoder->token_weights(), decoder->last_gains()}
+                       : nn::NormedInputs{});
+  model_->design.info.weight_format = format;
   model_->origin.clear();
 }
 

@@ -6,7 +6,9 @@ namespace impel::language {
 
 struct Model {
   Model(Design given, std::string json)
-      : design(std::move(given)), network(design), config(std::move(json)) {}
+      : design(std::move(given)), network(design), config(std::move(json)) {
+    if (design.info.weight_format) nn::quantize(network, *design.info.weight_format);
+  }
 
   [[nodiscard]] static const Model& of(const LanguageModel& model) { return *model.model_; }
   [[nodiscard]] static Model& of(LanguageModel& model) { return *model.model_; }

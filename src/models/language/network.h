@@ -34,6 +34,10 @@ class Stack final : public nn::Module, public distributed::Divisible {
   [[nodiscard]] std::vector<Memory> memorize(const Tensor& encoded) const;
 
   [[nodiscard]] Variable& token_weights() const { return tokens_.as<nn::Embedding>().weight; }
+  /// Those of the norm that ends it, if one does.
+  [[nodiscard]] Variable last_gains() const {
+    return last_norm_ ? last_norm_.as<nn::Layer>().parameters().front().variable : Variable();
+  }
 
  private:
   [[nodiscard]] Tensor positions_of(const Pass& pass) const;

@@ -124,6 +124,7 @@ class Stacker {
         if (x.rank() == 2 && shares_second) return {ir::matmul(joined(x), node.inputs[1])};
         return remade(node, {}, x.rank() == 2);
       case ir::Op::Conv:
+      case ir::Op::IntegerConv:
       case ir::Op::ConvInputGrad: {
         if (!shares_second) return one_by_one(node);
         auto conv = node.get<ir::ConvAttrs>();

@@ -134,6 +134,9 @@ struct Weight {
 };
 [[nodiscard]] std::optional<Weight> weight_of(const Import& import, const Step& step);
 
+/// The model as it was read, with `weights` for the tensors that have changed.
+[[nodiscard]] Model with_weights(const Import& import, const nn::NamedTensors& weights);
+
 [[nodiscard]] OnnxPort port_of(const ValueInfo& value);
 [[nodiscard]] bool is_standard(std::string_view domain);
 

@@ -9,6 +9,7 @@
 #include "impel/gradient.h"
 #include "impel/ops.h"
 #include "models/onnx/batches.h"
+#include "models/onnx/calibration.h"
 #include "models/onnx/walk.h"
 #include "tensor/trace.h"
 
@@ -146,11 +147,13 @@ Tensors naming_the_file(const Import& import, const Work& work) {
 Compiled<Tensors> runner_for(Import& import, const InputNames& names, bool training,
                              const CompileOptions& options) {
   const auto settings = [](const CompileOptions& of) {
-    return std::tie(of.device, of.precision, of.deterministic, of.defer_checks, of.optimize);
+    return std::tie(of.device, of.precision, of.deterministic, of.defer_checks, of.optimize,
+                    of.pack_weights);
   };
+  const bool is_kept = !options.on_pass && onnx::Calibration::active() == nullptr;
   const std::lock_guard lock(import.mutex);
   for (const Import::Runner& runner : import.runners) {
-    if (runner.names == names && runner.training == training && !options.on_pass &&
+    if (runner.names == names && runner.training == training && is_kept &&
         settings(runner.options) == settings(options)) {
       return runner.function;
     }
@@ -159,7 +162,7 @@ Compiled<Tensors> runner_for(Import& import, const InputNames& names, bool train
       compile([&import, names, training](
                   const Tensors& inputs) { return lowered(import, names, inputs, training); },
               options);
-  if (!options.on_pass) import.runners.push_back({names, training, options, function});
+  if (is_kept) import.runners.push_back({names, training, options, function});
   return function;
 }
 
@@ -267,6 +270,16 @@ nn::NamedTensors OnnxModel::forward(const nn::NamedTensors& inputs) const {
 }
 
 Tensor OnnxModel::forward(const Tensor& x) const { return forward(Tensors{x}).front(); }
+
+OnnxModel OnnxModel::quantized(const std::function<void()>& calibrate) const {
+  const auto reopened = [&](onnx::Model model) {
+    return imported(std::move(model), import_->source, {import_->options.most_loop_turns});
+  };
+  onnx::Calibration calibration;  // NOLINT(misc-const-correctness): `calibrate` fills it.
+  calibrate();
+  const auto present = reopened(onnx::with_weights(*import_, nn::values_of(state())));
+  return OnnxModel(reopened(onnx::quantized(*present, calibration)));
+}
 
 nn::NamedTensors OnnxModel::run(const nn::NamedTensors& inputs,
                                 const CompileOptions& options) const {

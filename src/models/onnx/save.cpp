@@ -79,6 +79,8 @@ void apply_changes(const Changes& changes, const Graph& graph, Graph& copy) {
   copy.nodes = std::move(kept);
 }
 
+}  // namespace
+
 Model with_weights(const Import& import, const nn::NamedTensors& weights) {
   Model model = import.model;
   apply_changes(changes_in(import, weights), import.model.graph, model.graph);
@@ -89,7 +91,6 @@ Model with_weights(const Import& import, const nn::NamedTensors& weights) {
   return model;
 }
 
-}  // namespace
 }  // namespace onnx
 
 void OnnxModel::save(const Path& file) const {

@@ -6,6 +6,7 @@
 #include "base/fail.h"
 #include "impel/functional.h"
 #include "models/onnx/batches.h"
+#include "models/onnx/calibration.h"
 #include "models/onnx/fold.h"
 #include "tensor/trace.h"
 
@@ -194,13 +195,17 @@ Edges Walk::lower(const Step& step, Edges inputs) {
     const Type type = call.type_of_output(i, results[i].dtype());
     const Tensor held = cast(results[i], held_as(type).value_or(DType::F32));
     outputs[i] = {wrapped(held, type), type};
-    if (held.dtype() != results[i].dtype()) outputs[i].as_float = results[i];
+    if (held.dtype() != results[i].dtype() && detail::GradientScope::active()) {
+      outputs[i].as_float = results[i];
+    }
   }
   if (outputs.size() == 1 && is_float(outputs[0].tensor.dtype())) {
     Tensor& result = outputs[0].tensor;
-    const Tensor whole = recognise(*this, step);
+    Tensor whole = recognise(*this, step);
+    if (!whole.defined()) whole = integer_product(*this, step);
     if (whole.defined() && whole.type() == result.type()) result = whole;
     result = adapted(step, result);
+    calibrate(step);
   }
   return outputs;
 }
@@ -247,6 +252,15 @@ Tensor Walk::adapted(const Step& step, const Tensor& product) {
   const Attribute* alpha = step.node->find("alpha");
   const double scale = adapter.scale * (alpha != nullptr ? alpha->floats.at(0) : 1);
   return product + cast(linear(linear(x, adapter.a), adapter.b) * scale, product.dtype());
+}
+
+// A walk outside a program, or on constants, only tries the model out.
+void Walk::calibrate(const Step& step) {
+  Calibration* const calibration = Calibration::active();
+  if (calibration == nullptr || !weights_to_quantize(import_, step)) return;
+  const Tensor& x = edge(step.inputs[0]).tensor;
+  if (detail::Trace::active() == nullptr || edge(step.inputs[0]).constant) return;
+  calibration->observe(step.node->inputs[0], batches_ != nullptr ? batches_->all_of(x) : x);
 }
 
 Tensor Walk::fetch(const Tensor& tensor) {

@@ -39,6 +39,7 @@ class Walk {
   Tensors across_batches(const Step& step, const Call& call, Edges& inputs);
   [[nodiscard]] bool trains(const Step& step, const Edges& inputs) const;
   Tensor adapted(const Step& step, const Tensor& product);
+  void calibrate(const Step& step);
   Tensor fetch(const Tensor& tensor);
 
   // In control.cpp.
@@ -62,6 +63,9 @@ class Walk {
 
 /// A type that fits `port`. The sizes that it chooses for symbols are added to `sizes`.
 [[nodiscard]] TensorType sample_type(const OnnxPort& port, OnnxSizes& sizes);
+
+/// If `step` is a product of dequantised 8-bit operands, the same with the integers multiplied.
+[[nodiscard]] Tensor integer_product(Walk& walk, const Step& step);
 
 /// If `step` ends GELU, a norm or attention written out in smaller ops, the same as one op.
 [[nodiscard]] Tensor recognise(Walk& walk, const Step& step);

@@ -1,4 +1,5 @@
 #include "impel/functional.h"
+#include "impel/gradient.h"
 #include "tensor/collectives.h"
 #include "tensor/ops/arguments.h"
 
@@ -72,14 +73,37 @@ void move_statistics(Variable& running_mean, Variable& running_variance, const T
   running_variance.assign(next[1]);
 }
 
-// Spelt as the norm's own statistics are, so that the compiler computes them once.
-void update_statistics(const ir::Value& x, const Axes& axes, Variable& running_mean,
-                       Variable& running_variance, double momentum) {
-  const auto count = static_cast<double>(ir::count_over(x.shape(), axes));
-  const ir::Value mean = ir::mean(x, axes);
-  const ir::Value deviations = x - mean;
-  const ir::Value unbiased = ir::mean(deviations * deviations, axes) * (count / (count - 1));
-  move_statistics(running_mean, running_variance, wrap(mean), wrap(unbiased), momentum);
+// Gives y, and then the moments. With the scale and the shift inside it, the two sums that x's
+// gradient takes are also their gradients, and nothing but x need be kept.
+Function training_batch_norm(const Axes& axes, double epsilon) {
+  const SharedStatistics* const active = SharedStatistics::active();
+  const std::optional<Sharing> shared =
+      active != nullptr ? std::optional(active->sharing) : std::nullopt;
+  const auto scale_of = [=](const Moments& moments) {
+    return 1 / sqrt(moments.variance + epsilon);
+  };
+  const auto forward = [=](const Tensors& in) -> Tensors {
+    const Moments moments = shared ? shared->moments_of(in[0], axes) : moments_of(in[0], axes);
+    return {(in[0] - moments.mean) * (scale_of(moments) * in[1]) + in[2], moments.mean,
+            moments.variance, moments.count};
+  };
+  const auto backward = [=](const Tensors& in, const Tensors& out,
+                            const Tensors& grads) -> Tensors {
+    // Worked out again, the moments can be differentiated. The compiler computes them once.
+    const Moments moments = shared ? Moments{out[1], out[2], out[3]} : moments_of(in[0], axes);
+    const Tensor scale = scale_of(moments);
+    const Tensor& dy = grads[0];
+    const Tensor bias_grad = wrap(ir::sum(value_of(dy), axes));
+    const Tensor deviations = in[0] - moments.mean;
+    const Tensor weight_grad = wrap(ir::sum(value_of(dy * deviations), axes)) * scale;
+    const Tensors totals =
+        shared ? shared->totals_of({bias_grad, weight_grad}) : Tensors{bias_grad, weight_grad};
+    const Tensor gain = shared ? scale * in[1] * shared->counts : scale * in[1];
+    const Tensor offset = totals[0] / moments.count;
+    const Tensor slope = totals[1] * scale / moments.count;
+    return {(dy - deviations * slope - offset) * gain, weight_grad, bias_grad};
+  };
+  return custom_op("batch_norm", forward, backward);
 }
 
 }  // namespace
@@ -131,24 +155,20 @@ Tensor batch_norm(const Tensor& x, Variable running_mean, Variable running_varia
 
   Axes axes = ir::axes_between(0, x.rank());
   axes.erase(axes.begin() + 1);
-  if (const SharedStatistics* shared = SharedStatistics::active()) {
-    const auto all = shared->normalize(wrap(wide), axes, options.epsilon);
-    if (tracked) {
-      move_statistics(running_mean, running_variance, all.mean, all.unbiased_variance,
-                      options.momentum);
-    }
-    return affine.apply(all.y, weight, bias, x.dtype());
-  }
+  const bool is_shared = SharedStatistics::active() != nullptr;
   const int64_t count = ir::count_over(x.shape(), axes);
-  if (count == 1) {
+  if (count == 1 && !is_shared) {
     fail("batch_norm: training needs more than one value a channel, but the input is {}",
          x.shape());
   }
-  Tensor y = affine.apply(normalize(wide, axes, options.epsilon), weight, bias, x.dtype());
+  const Tensors out = training_batch_norm(axes, options.epsilon)(
+      {wrap(wide), weight.defined() ? affine.fit("weight", weight) : ones(affine.dims),
+       bias.defined() ? affine.fit("bias", bias) : zeros(affine.dims)});
   if (tracked && count > 0) {
-    update_statistics(wide, axes, running_mean, running_variance, options.momentum);
+    const Tensor unbiased = out[2] * (out[3] / maximum(out[3] - 1, 1));
+    move_statistics(running_mean, running_variance, out[1], unbiased, options.momentum);
   }
-  return y;
+  return cast(out[0], x.dtype());
 }
 
 }  // namespace impel

@@ -141,9 +141,7 @@ TEST_F(TwoRanks, OneGivesUpOnTheOther) {
         turn == 0 ? "no answer from another rank's GPU for 0.1 s" : "remote process exited";
     world.set_timeout(0.1);
     for (int again = 0; again < 2; ++again) {
-      EXPECT_THAT(
-          [&] { return sum_on_cards(); },
-          ThrowsMessage<RunError>(HasSubstr(cause)));
+      EXPECT_THAT([&] { return sum_on_cards(); }, ThrowsMessage<RunError>(HasSubstr(cause)));
     }
     EXPECT_EQ(counters().aborts, 1);
     world.set_timeout(60);

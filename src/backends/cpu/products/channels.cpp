@@ -2,11 +2,13 @@
 
 namespace impel::cpu {
 
-Channels::Channels(const ConvProblem& problem, Direction direction, int64_t taps) {
+Channels::Channels(const ConvProblem& problem, Direction direction, int64_t taps)
+    : elements_(problem.elements) {
   const bool forward = direction == Direction::Forward;
   results_ = forward ? problem.out_channels : problem.in_channels;
   sources_ = forward ? problem.in_channels : problem.out_channels;
-  depthwise_ = problem.groups == results_ && problem.groups == sources_;
+  depthwise_ =
+      elements_ == Elements::Floats && problem.groups == results_ && problem.groups == sources_;
   groups_ = depthwise_ ? 1 : problem.groups;
   depth_ = sources_ / problem.groups;
 
@@ -14,7 +16,8 @@ Channels::Channels(const ConvProblem& problem, Direction direction, int64_t taps
   weight_strides_ = forward || depthwise_ ? in_by_out : in_by_out.transposed();
   group_weights_ = problem.out_channels / groups_ * in_by_out.column;
 
-  const int64_t widest = depthwise_ ? kernels_->lanes : kernels_->most_columns;
+  // A depthwise tile has few steps, so it takes more columns to be worth a call.
+  const int64_t widest = depthwise_ ? 4 * kLineFloats : kernels_->most_columns;
   panel_width_ = even_block(results_ / groups_, widest, kernels_->lanes);
   panels_per_group_ = ceil_div(results_ / groups_, panel_width_);
 }
@@ -30,7 +33,7 @@ Panel Channels::panel(int64_t index) const {
 }
 
 const KernelsByHeight<Tile>& Channels::kernels(const Panel& panel) const {
-  return depthwise_ ? kernels_->per_column : kernels_->for_columns(panel.columns.size());
+  return depthwise_ ? kernels_->per_column : kernels_->for_columns(panel.columns.size(), elements_);
 }
 
 }  // namespace impel::cpu

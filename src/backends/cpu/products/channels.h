@@ -31,6 +31,7 @@ class Channels {
 
  private:
   const TileKernels* kernels_ = &tile_kernels();
+  Elements elements_;
   bool depthwise_;
   int64_t groups_;
   int64_t results_;

@@ -23,13 +23,16 @@ struct GemmCall {
   float* scratch = nullptr;
   /// If set, told once of each finished block of `c`.
   FunctionRef<void(Range rows, Range columns)> finished;
+  std::span<const ptrdiff_t> companions;  ///< As in `Resources`.
+  /// What the next call will read from memory, to be fetched during this one.
+  std::array<std::span<const float>, 2> next;
 };
 
 /// The choice of micro-kernel, packing and block sizes for operands of given strides.
 class Gemm {
  public:
   /// Suits products of size `largest`, and can compute any that are no larger along any axis.
-  Gemm(GemmSize largest, Strides2 a, Strides2 b);
+  Gemm(GemmSize largest, Strides2 a, Strides2 b, Elements elements = Elements::Floats);
 
   [[nodiscard]] int64_t scratch_floats() const { return packed_a_floats() + packed_b_floats(); }
 
@@ -37,10 +40,13 @@ class Gemm {
 
  private:
   enum class Method {
-    Dots,     ///< Both operands are read in place, along k.
-    InPlace,  ///< Tiles read b where it lies.
-    Packed,   ///< Tiles read b from panels.
+    Dots,      ///< Both operands are read in place, along k.
+    Streamed,  ///< Likewise, but b along its rows, for a product that waits for memory.
+    InPlace,   ///< Tiles read b where it lies.
+    Packed,    ///< Tiles read b from panels.
   };
+
+  class Fetcher;
 
   struct Block {
     Range rows;
@@ -52,13 +58,14 @@ class Gemm {
   [[nodiscard]] GemmSize choose_blocks(GemmSize size) const;
   [[nodiscard]] int64_t packed_a_floats() const;
   [[nodiscard]] int64_t packed_b_floats() const;
-  void multiply_by_dots(const GemmCall& call, const Block& block) const;
-  void multiply_by_tiles(const GemmCall& call, const Block& block) const;
+  void multiply_in_place(const GemmCall& call, const Block& block) const;
+  void multiply_by_tiles(const GemmCall& call, const Block& block, Fetcher& fetcher) const;
   template <class Multiply>
   void for_strips(const GemmCall& call, const Block& block, int64_t height,
                   const Multiply& multiply) const;
 
   const TileKernels* kernels_;
+  Elements elements_;
   Strides2 a_;
   Strides2 b_;
   int64_t panel_width_;

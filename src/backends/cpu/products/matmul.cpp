@@ -96,7 +96,7 @@ struct Plan {
       : products(restate(problem)),
         threads(choose_threads(products, most_threads)),
         grid(choose_grid(products, threads)),
-        gemm(grid.largest_part(products.size), products.a, products.b),
+        gemm(grid.largest_part(products.size), products.a, products.b, problem.elements),
         scratch(layout.add<float>(gemm.scratch_floats(), threads)) {}
 
   Products products;
@@ -157,6 +157,7 @@ void matmul(const MatmulProblem& problem, const float* a, const float* b, float*
                   .c = Rows{c, size.n}.from(index * size.m + rows.begin, columns.begin),
                   .scratch = plan.scratch.in(resources.workspace, worker)};
     if (epilogue) call.finished = report;
+    call.companions = resources.companions;
     plan.gemm(call);
   };
   parallel(plan.threads, [&](Worker worker) {

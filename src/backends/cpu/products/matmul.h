@@ -1,4 +1,5 @@
 #pragma once
+#include "backends/cpu/products/elements.h"
 #include "backends/cpu/products/resources.h"
 #include "impel/shape.h"
 
@@ -19,6 +20,7 @@ struct MatmulProblem {
   Dims batch;
   MatrixStrides a;
   MatrixStrides b;
+  Elements elements = Elements::Floats;
 };
 
 [[nodiscard]] int64_t matmul_workspace(const MatmulProblem& problem, int threads);

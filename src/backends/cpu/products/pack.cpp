@@ -143,6 +143,43 @@ void pack_any(Matrix from, int64_t depth, int64_t columns, int64_t width, float*
   }
 }
 
+template <class T>
+HWY_INLINE void pair_any(const T* from, int64_t rows, int64_t columns, int16_t* to) {
+  const bool is_odd = columns % 2 != 0;
+  const int64_t run = is_odd ? columns : rows * columns;
+  for (const T* const end = from + rows * columns; from != end; from += run, to += run) {
+#pragma omp simd
+    for (int64_t i = 0; i < run; ++i) to[i] = static_cast<int16_t>(static_cast<int32_t>(from[i]));
+    if (is_odd) to++[run] = 0;
+  }
+}
+
+void pair_floats(const float* from, int64_t rows, int64_t columns, int16_t* to) {
+  pair_any(from, rows, columns, to);
+}
+
+void pair_unsigned(const uint8_t* from, int64_t rows, int64_t columns, int16_t* to) {
+  pair_any(from, rows, columns, to);
+}
+
+void pair_signed(const int8_t* from, int64_t rows, int64_t columns, int16_t* to) {
+  pair_any(from, rows, columns, to);
+}
+
+bool finite_any(const float* x, int64_t count) {
+  hn::Vec<Tag> zeros[] = {hn::Zero(d), hn::Zero(d), hn::Zero(d), hn::Zero(d)};
+  int64_t i = 0;
+  for (; i + 4 * kLanes <= count; i += 4 * kLanes) {
+    IMPEL_UNROLL for (int j = 0; j < 4; ++j) {
+      zeros[j] = hn::MulAdd(hn::LoadU(d, x + i + j * kLanes), hn::Zero(d), zeros[j]);
+    }
+  }
+  auto zero = zeros[0] + zeros[1] + zeros[2] + zeros[3];
+  for (; i < count; i += kLanes)
+    zero = hn::MulAdd(load_first(d, x + i, count - i), hn::Zero(d), zero);
+  return hn::AllFalse(d, hn::IsNaN(zero));
+}
+
 void add_any(const float* from, int64_t count, float* to) {
   for (int64_t i = 0; i < count; i += kLanes) {
     const auto sum = hn::Add(load_first(d, from + i, count - i), load_first(d, to + i, count - i));
@@ -159,6 +196,10 @@ namespace impel::cpu {
 
 HWY_EXPORT(copy_any);
 HWY_EXPORT(pack_any);
+HWY_EXPORT(pair_floats);
+HWY_EXPORT(pair_unsigned);
+HWY_EXPORT(pair_signed);
+HWY_EXPORT(finite_any);
 HWY_EXPORT(add_any);
 
 void copy_matrix(Matrix from, int64_t rows, int64_t columns, Rows to) {
@@ -167,6 +208,22 @@ void copy_matrix(Matrix from, int64_t rows, int64_t columns, Rows to) {
 
 void pack_panels(Matrix from, int64_t depth, int64_t columns, int64_t width, float* to) {
   HWY_DYNAMIC_DISPATCH(pack_any)(from, depth, columns, width, to);
+}
+
+void pair_up(const float* from, int64_t rows, int64_t columns, float* to) {
+  HWY_DYNAMIC_DISPATCH(pair_floats)(from, rows, columns, reinterpret_cast<int16_t*>(to));
+}
+
+void pair_up(const uint8_t* from, int64_t rows, int64_t columns, float* to) {
+  HWY_DYNAMIC_DISPATCH(pair_unsigned)(from, rows, columns, reinterpret_cast<int16_t*>(to));
+}
+
+void pair_up(const int8_t* from, int64_t rows, int64_t columns, float* to) {
+  HWY_DYNAMIC_DISPATCH(pair_signed)(from, rows, columns, reinterpret_cast<int16_t*>(to));
+}
+
+bool are_finite(const float* x, int64_t count) {
+  return HWY_DYNAMIC_DISPATCH(finite_any)(x, count);
 }
 
 void add_floats(const float* from, int64_t count, float* to) {

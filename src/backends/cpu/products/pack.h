@@ -11,6 +11,13 @@ void copy_matrix(Matrix from, int64_t rows, int64_t columns, Rows to);
 /// whole vectors, or `kTileRows`. A last vector is filled up with zeros.
 void pack_panels(Matrix from, int64_t depth, int64_t columns, int64_t width, float* to);
 
+/// Turns each row of whole numbers into i16, two to an element. A zero fills up an odd row.
+void pair_up(const float* from, int64_t rows, int64_t columns, float* to);
+void pair_up(const uint8_t* from, int64_t rows, int64_t columns, float* to);
+void pair_up(const int8_t* from, int64_t rows, int64_t columns, float* to);
+
+[[nodiscard]] bool are_finite(const float* x, int64_t count);
+
 /// to[i] += from[i].
 void add_floats(const float* from, int64_t count, float* to);
 

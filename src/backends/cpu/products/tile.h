@@ -3,7 +3,10 @@
 #include <array>
 #include <span>
 
+#include "backends/cpu/products/elements.h"
 #include "backends/cpu/products/matrix.h"
+#include "backends/cpu/products/resources.h"
+#include "base/arithmetic.h"
 
 namespace impel::cpu {
 
@@ -16,6 +19,17 @@ struct Segment {
   int64_t a = 0;
   int64_t b = 0;
   int64_t depth = 0;
+};
+
+/// Memory that will be wanted next. Tiles fetch a little of it at each step, so that it arrives
+/// while they compute.
+struct Ahead {
+  Ahead() = default;
+  Ahead(const float* from, int64_t floats, int64_t steps)
+      : at(reinterpret_cast<const char*>(from)), step(ceil_div(floats * sizeof(float), steps)) {}
+
+  const char* at = nullptr;
+  int64_t step = 0;
 };
 
 /// For each row i and column j, the sum over all segments s and their steps k of
@@ -33,6 +47,9 @@ struct Tile {
   std::span<const Segment> segments;
   int64_t columns = 0;
   bool accumulate = false;  ///< Add to `c` instead of overwriting it.
+  Ahead* ahead = nullptr;
+  Ending ending;  ///< Applied to floats if it has a bias, which starts at this tile's first column.
+  std::span<const ptrdiff_t> companions;  ///< As in `Resources`, and to be fetched now.
 };
 
 /// Dot products of rows of `a` and columns of `b`, both of which are contiguous.
@@ -57,14 +74,18 @@ struct KernelsByHeight {
 struct TileKernels {
   int64_t lanes = 0;
   int64_t most_columns = 0;
-  /// By the number of vectors in a row, less one.
-  std::array<KernelsByHeight<Tile>, 4> outer;
-  /// As `outer[0]`, but column j reads `a` at a further offset of j: a depthwise convolution.
+  /// By their `Elements`, and then by the number of vectors in a row, less one.
+  std::array<std::array<KernelsByHeight<Tile>, 4>, 4> outer;
+  /// Column j, of any number, reads `a` at a further offset of j: a depthwise convolution.
   KernelsByHeight<Tile> per_column;
   KernelsByHeight<DotTile> dot;
+  /// Here the rows of `b` are contiguous instead, and are read from end to end, a few at a time.
+  KernelsByHeight<DotTile> streamed;
 
-  [[nodiscard]] const KernelsByHeight<Tile>& for_columns(int64_t columns) const {
-    return outer[(columns > lanes) + (columns > 2 * lanes) + (columns > 3 * lanes)];
+  [[nodiscard]] const KernelsByHeight<Tile>& for_columns(
+      int64_t columns, Elements elements = Elements::Floats) const {
+    const int index = (columns > lanes) + (columns > 2 * lanes) + (columns > 3 * lanes);
+    return outer[static_cast<size_t>(elements)][index];
   }
 };
 

@@ -12,9 +12,6 @@
 
 namespace impel::cpu {
 
-/// Forward, the result is y and its source is x. Backward, the result is dx and its source is dy.
-enum class Direction { Forward, Backward };
-
 /// Batch, depth, height and width. The batch is an axis whose kernel has one tap.
 inline constexpr int kPixelAxes = 4;
 

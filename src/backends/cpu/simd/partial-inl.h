@@ -11,6 +11,9 @@
 
 #include <hwy/highway.h>
 
+// Arrays of vectors become registers only if every loop over them is unrolled.
+#define IMPEL_UNROLL _Pragma("GCC unroll 8")
+
 HWY_BEFORE_NAMESPACE();
 namespace impel::cpu::HWY_NAMESPACE {
 

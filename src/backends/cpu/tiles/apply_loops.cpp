@@ -54,10 +54,8 @@ ApplyLoop* vectors(F /*function*/) {
     using R = Reader<float>;
     if constexpr (std::is_invocable_v<F, V>) {
       map_vectors(out, count, F{}, R(args[0]));
-    } else if constexpr (std::is_invocable_v<F, V, V>) {
-      map_vectors(out, count, F{}, R(args[0]), R(args[1]));
     } else {
-      map_vectors(out, count, F{}, R(args[0]), R(args[1]), R(args[2]));
+      map_vectors(out, count, F{}, R(args[0]), R(args[1]));
     }
   };
 }
@@ -140,16 +138,9 @@ ApplyLoop* by_definition(bool whole) {
 
 ApplyLoop* real_loop(Fn fn) {
   switch (fn) {
-    case Fn::Copy: return vectors([](V a) HWY_ATTR { return a; });
     case Fn::Cast: return blocks<float>([](float a) { return saturate_to_whole(a); });
-    case Fn::Neg: return vectors([](V a) HWY_ATTR { return hn::Neg(a); });
-    case Fn::Abs: return vectors([](V a) HWY_ATTR { return hn::Abs(a); });
-    case Fn::Relu:
-      return vectors([](V a) HWY_ATTR { return hn::IfThenZeroElse(hn::Lt(a, number(0)), a); });
     case Fn::Floor: return blocks<float>([](float a) { return __builtin_floorf(a); });
     case Fn::Ceil: return blocks<float>([](float a) { return __builtin_ceilf(a); });
-    case Fn::Round: return blocks<float>([](float a) { return __builtin_rintf(a); });
-    case Fn::Sqrt: return vectors([](V a) HWY_ATTR { return hn::Sqrt(a); });
     case Fn::Exp: return vectors([](V a) HWY_ATTR { return vector_exp(kD, a); });
     case Fn::Log: return vectors([](V a) HWY_ATTR { return vector_log(kD, a); });
     case Fn::Log1p: return vectors([](V a) HWY_ATTR { return log1p(a); });
@@ -160,26 +151,10 @@ ApplyLoop* real_loop(Fn fn) {
     case Fn::Sigmoid: return vectors([](V a) HWY_ATTR { return sigmoid(a); });
     case Fn::Gelu: return vectors([](V a) HWY_ATTR { return gelu(a); });
     case Fn::GeluTanh: return vectors([](V a) HWY_ATTR { return gelu_tanh(a); });
-    case Fn::Add: return vectors([](V a, V b) HWY_ATTR { return a + b; });
-    case Fn::Sub: return vectors([](V a, V b) HWY_ATTR { return a - b; });
-    case Fn::Mul: return vectors([](V a, V b) HWY_ATTR { return a * b; });
-    case Fn::Div: return vectors([](V a, V b) HWY_ATTR { return a / b; });
     case Fn::Pow: return blocks<float, float>([](float a, float b) { return std::pow(a, b); });
-    case Fn::Max:
-      return vectors([](V a, V b)
-                         HWY_ATTR { return hn::IfThenElse(hn::Or(hn::IsNaN(a), a > b), a, b); });
-    case Fn::Min:
-      return vectors([](V a, V b)
-                         HWY_ATTR { return hn::IfThenElse(hn::Or(hn::IsNaN(a), a < b), a, b); });
-    case Fn::Equal: return vectors([](V a, V b) HWY_ATTR { return truth(hn::Eq(a, b)); });
     // Highway's own "not equal" is false for NaN.
     case Fn::NotEqual:
       return vectors([](V a, V b) HWY_ATTR { return truth(hn::Not(hn::Eq(a, b))); });
-    case Fn::Less: return vectors([](V a, V b) HWY_ATTR { return truth(hn::Lt(a, b)); });
-    case Fn::LessEqual: return vectors([](V a, V b) HWY_ATTR { return truth(hn::Le(a, b)); });
-    case Fn::Where:
-      return vectors([](V holds, V a, V b)
-                         HWY_ATTR { return hn::IfThenElse(holds > number(0), a, b); });
     default: return nullptr;
   }
 }
@@ -217,16 +192,6 @@ ApplyLoop* find_apply_loop(Fn fn, bool whole) {
   return whole ? whole_loop(fn) : real_loop(fn);
 }
 
-ApplyLoop* find_multiply_add_loop(MultiplyAdd form) {
-  if (form == MultiplyAdd::Plus) {
-    return vectors([](V a, V b, V c) HWY_ATTR { return hn::MulAdd(a, b, c); });
-  }
-  if (form == MultiplyAdd::Minus) {
-    return vectors([](V a, V b, V c) HWY_ATTR { return hn::MulSub(a, b, c); });
-  }
-  return vectors([](V a, V b, V c) HWY_ATTR { return hn::NegMulAdd(a, b, c); });
-}
-
 template <class T>
 ApplyLoop* wrap_to() {
   return blocks<int64_t>([](int64_t a) { return int64_t{static_cast<T>(a)}; });
@@ -252,15 +217,10 @@ HWY_AFTER_NAMESPACE();
 namespace impel::cpu {
 
 HWY_EXPORT(find_apply_loop);
-HWY_EXPORT(find_multiply_add_loop);
 HWY_EXPORT(find_narrow_loop);
 
 ApplyLoop* apply_loop(ir::Fn fn, bool whole) {
   return HWY_DYNAMIC_DISPATCH(find_apply_loop)(fn, whole);
-}
-
-ApplyLoop* multiply_add_loop(MultiplyAdd form) {
-  return HWY_DYNAMIC_DISPATCH(find_multiply_add_loop)(form);
 }
 
 ApplyLoop* narrow_loop(DType dtype) { return HWY_DYNAMIC_DISPATCH(find_narrow_loop)(dtype); }

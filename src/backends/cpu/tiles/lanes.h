@@ -30,14 +30,11 @@ using FoldLoop = void(const std::byte* lanes, int64_t rows, int64_t columns, std
 /// Repeats each of `rows` lanes `columns` times. It may write a block beyond the end.
 using SpreadLoop = void(const std::byte* lanes, int64_t rows, int64_t columns, std::byte* out);
 
-/// a * b + c, a * b - c and c - a * b.
-enum class MultiplyAdd : uint8_t { Plus, Minus, From };
-
 // Each of these gives the loop for the SIMD target in use.
 
 /// `whole` tells the lanes of the operands. `Fn::Cast` changes to the other kind of lane.
+/// Null for what chains do.
 [[nodiscard]] ApplyLoop* apply_loop(ir::Fn fn, bool whole);
-[[nodiscard]] ApplyLoop* multiply_add_loop(MultiplyAdd form);
 /// Rounds or wraps lanes to values of `dtype`. Null for f32 and i64, which need nothing.
 [[nodiscard]] ApplyLoop* narrow_loop(DType dtype);
 
@@ -46,7 +43,8 @@ enum class MultiplyAdd : uint8_t { Plus, Minus, From };
 [[nodiscard]] LoadLoop* load_totals_loop(bool whole);
 /// Gives each element's offset, and reads no memory.
 [[nodiscard]] LoadLoop* load_positions_loop();
-[[nodiscard]] StoreLoop* store_loop(DType dtype);
+/// Bytes may be stored from either.
+[[nodiscard]] StoreLoop* store_loop(DType dtype, bool whole);
 [[nodiscard]] SpreadLoop* spread_loop(bool whole);
 
 /// With a total for each row, or else for each column.

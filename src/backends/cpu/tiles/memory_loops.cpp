@@ -26,6 +26,10 @@ struct Boolean : Plain<uint8_t, float> {
   static float widen(uint8_t x) { return x == 0 ? 0.0F : 1.0F; }
 };
 
+struct Byte : Plain<uint8_t, float> {
+  static uint8_t narrow(float x) { return static_cast<uint8_t>(static_cast<int32_t>(x)); }
+};
+
 struct Half : Plain<uint16_t, float> {
   static float widen(uint16_t x) { return widen_f16(x); }
   static uint16_t narrow(float x) { return narrow_f16(x); }
@@ -118,11 +122,11 @@ LoadLoop* find_load_totals_loop(bool whole) {
 
 LoadLoop* find_load_positions_loop() { return load_positions; }
 
-StoreLoop* find_store_loop(DType dtype) {
+StoreLoop* find_store_loop(DType dtype, bool whole) {
   switch (dtype) {
     case DType::Bool: return store<Boolean>;
     case DType::U8:
-    case DType::I8: return store<Plain<uint8_t, int64_t>>;
+    case DType::I8: return whole ? store<Plain<uint8_t, int64_t>> : store<Byte>;
     case DType::I32: return store<Plain<int32_t, int64_t>>;
     case DType::I64: return store<Plain<int64_t, int64_t>>;
     case DType::F16: return store<Half>;
@@ -157,7 +161,9 @@ LoadLoop* load_totals_loop(bool whole) {
 
 LoadLoop* load_positions_loop() { return HWY_DYNAMIC_DISPATCH(find_load_positions_loop)(); }
 
-StoreLoop* store_loop(DType dtype) { return HWY_DYNAMIC_DISPATCH(find_store_loop)(dtype); }
+StoreLoop* store_loop(DType dtype, bool whole) {
+  return HWY_DYNAMIC_DISPATCH(find_store_loop)(dtype, whole);
+}
 
 SpreadLoop* spread_loop(bool whole) { return HWY_DYNAMIC_DISPATCH(find_spread_loop)(whole); }
 

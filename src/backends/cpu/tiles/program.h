@@ -4,7 +4,7 @@
 #include <array>
 
 #include "backends/cpu/kernel.h"
-#include "backends/cpu/tiles/lanes.h"
+#include "backends/cpu/tiles/chains.h"
 
 namespace impel::cpu {
 
@@ -23,6 +23,7 @@ struct Step {
     LoadScalar,
     LoadTotals,
     Apply,
+    Link,      ///< Neighbouring ones run as a chain.
     Fold,      ///< Into the totals of a reduce kernel.
     FoldRows,  ///< Each row to its one value, in a row kernel.
     Spread,
@@ -37,18 +38,24 @@ struct Step {
   int64_t place = 0;          ///< Of its register in the scratch memory.
 
   ApplyLoop* apply = nullptr;
+  const LinkCodes* codes = nullptr;
   LoadLoop* load = nullptr;
   StoreLoop* store = nullptr;
   FoldLoop* fold = nullptr;
   SpreadLoop* spread = nullptr;
 
-  /// For `Apply`, an output that the result may be written straight into.
+  /// For `Apply` and `Link`, an output that the result may be written straight into.
   Access access;
   int reduction = 0;
   ir::Fn fn = ir::Fn::Add;  ///< Of a fold.
   Number number;  ///< A constant, or what a fold starts from: a real or a whole, as its lanes are.
 
   [[nodiscard]] int64_t lane_bytes() const { return whole ? 8 : 4; }
+  /// Whether it goes through an f32 array from end to end.
+  [[nodiscard]] bool streams() const {
+    return (kind == Kind::Load || kind == Kind::Store) && access.native && !whole && !per_row &&
+           access.walker.is_one_run() && access.walker.stride() == 1;
+  }
   /// Whether its register holds over from tile to tile.
   [[nodiscard]] bool is_kept() const {
     return kind == Kind::Constant || kind == Kind::LoadScalar ||
@@ -74,8 +81,10 @@ class TileProgram {
     int64_t total_count = 0;
   };
 
-  /// For tiles of at most this many elements, and in a row kernel, rows.
-  TileProgram(std::vector<Step> steps, int64_t most_elements, int64_t most_rows);
+  /// For tiles of at most this many elements, and in a row kernel, rows. If it `looks_ahead`, each
+  /// tile fetches what the next will need from memory.
+  TileProgram(std::vector<Step> steps, int64_t most_elements, int64_t most_rows,
+              bool looks_ahead = true);
 
   [[nodiscard]] int64_t scratch_bytes() const { return scratch_bytes_; }
 
@@ -84,9 +93,25 @@ class TileProgram {
   void run(const Context& context, const Tile& tile) const;
 
  private:
+  /// A step, or a chain that starts at a link.
+  struct Task {
+    int step = 0;
+    int link = -1;
+  };
+
+  /// The most arrays that are fetched ahead.
+  static constexpr size_t kMostStreams = 8;
+
+  void find_chains(const std::vector<int>& order);
+  void place_registers(const std::vector<int>& order, int64_t most_elements, int64_t most_rows);
+  void run_step(const Context& context, const Tile& tile, int index) const;
+
   std::vector<Step> steps_;
-  std::vector<int> tile_steps_;  // Those that `start` does not settle.
-  int64_t row_totals_ = 0;       // Where `FoldRows` works in the scratch memory.
+  std::vector<Task> tasks_;  // What `start` does not settle.
+  std::vector<Link> links_;
+  ChainLoop* chain_ = chain_loop();
+  std::vector<int> streams_;  // A step for each array that is fetched ahead.
+  int64_t row_totals_ = 0;    // Where `FoldRows` works in the scratch memory.
   int64_t scratch_bytes_ = 0;
 };
 

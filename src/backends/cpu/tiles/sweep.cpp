@@ -29,11 +29,11 @@ int64_t cycles_of(const std::vector<Step>& steps, int64_t elements) {
 
 // Tiles keep in step with the runs. A long run can then be read where it is, and a short one that
 // repeats is loaded once.
-Sweep::Sweep(const std::vector<Step>& steps, int64_t elements)
+Sweep::Sweep(const std::vector<Step>& steps, int64_t elements, bool looks_ahead)
     : elements_(elements),
       line_(shortest_run(steps, elements)),
       tile_(line_ < kTileElements ? kTileElements / line_ * line_ : kTileElements),
-      program_(steps, std::min(tile_, elements), 1) {
+      program_(steps, std::min(tile_, elements), 1, looks_ahead) {
   if (line_ < kTileElements) line_ = round_up(elements, tile_);
 }
 

@@ -14,7 +14,7 @@ inline constexpr int64_t kTileElements = 1024;
 /// Runs steps that treat each position alone over any range of `elements` positions.
 class Sweep {
  public:
-  Sweep(const std::vector<Step>& steps, int64_t elements);
+  Sweep(const std::vector<Step>& steps, int64_t elements, bool looks_ahead = true);
 
   [[nodiscard]] const TileProgram& program() const { return program_; }
 

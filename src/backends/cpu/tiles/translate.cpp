@@ -26,7 +26,8 @@ class Translator {
         part_(part),
         region_(ir::region_of(launch.attrs)),
         uses_(region_.body.size()),
-        made_(region_.body.size(), -1) {
+        made_(region_.body.size(), -1),
+        bytes_(made_) {
     for (const Instruction& line : region_.body) {
       if (line.kind == Instruction::Kind::Load) continue;
       for (const int arg : line.args) ++uses_[arg];
@@ -45,8 +46,9 @@ class Translator {
       if (part_.kind != Part::Kind::All && line.per_row != (part_.kind == Part::Kind::Finish)) {
         continue;
       }
-      Step store = begin(Kind::Store, line, {value(region_.results[output])});
-      store.store = store_loop(line.dtype);
+      const int result = region_.results[output];
+      Step store = begin(Kind::Store, line, {is_byte_cast(line) ? bytes(result) : value(result)});
+      store.store = store_loop(line.dtype, steps_[store.args[0]].whole);
       store.access = output_access(output, line);
       stores.push_back(std::move(store));
     }
@@ -90,7 +92,8 @@ class Translator {
         return steps_[arg].kind == Kind::Load && steps_[arg].access.buffer == store.access.buffer;
       });
     };
-    if (steps_[source].kind == Kind::Apply &&
+    const Kind kind = steps_[source].kind;
+    if ((kind == Kind::Apply || kind == Kind::Link) && store.access.native &&
         std::none_of(steps_.begin() + source + 1, steps_.end(), reads_old_contents)) {
       steps_[source].access = store.access;
     }
@@ -132,7 +135,7 @@ class Translator {
                          stored && line.dtype == (whole ? DType::I64 : DType::F32));
     if (step.access.period == 1) {
       step.kind = Kind::LoadScalar;
-      step.access.walker = Walker({{kLaneBlock}, {0}, operand.layout.offset});
+      step.access.walker = Walker({{kChainBlock}, {0}, operand.layout.offset});
     }
     return add(std::move(step));
   }
@@ -143,23 +146,52 @@ class Translator {
     return add(std::move(step));
   }
 
+  int link(const LinkCodes* codes, const Instruction& line, const std::vector<int>& args) {
+    Step step = begin(Kind::Link, line, args);
+    step.whole = false;
+    step.codes = codes;
+    return add(std::move(step));
+  }
+
+  // `whole` tells the lanes of the operands.
+  int apply(Fn fn, bool whole, const Instruction& line, const std::vector<int>& args) {
+    const LinkCodes* const codes = whole ? nullptr : link_codes(fn);
+    return codes != nullptr ? link(codes, line, args) : apply(apply_loop(fn, whole), line, args);
+  }
+
   // Rounding after each op makes a result the same whether or not it was fused.
   int narrowed(int step, const Instruction& line) {
     ApplyLoop* loop = narrow_loop(line.dtype);
     return loop == nullptr ? step : apply(loop, line, {step});
   }
 
+  [[nodiscard]] bool is_byte_cast(const Instruction& line) const {
+    return line.kind == Instruction::Kind::Map && line.fn == Fn::Cast && is_integer(line.dtype) &&
+           size_of(line.dtype) == 1 && is_float(region_.body[line.args[0]].dtype);
+  }
+
+  // A quantised activation is stored, or becomes a float again, without passing through i64.
+  int bytes(int position) {
+    if (bytes_[position] < 0) {
+      const Instruction& line = region_.body[position];
+      bytes_[position] = link(link_codes(line.dtype == DType::U8 ? Extra::ToU8 : Extra::ToI8), line,
+                              {value(line.args[0])});
+    }
+    return bytes_[position];
+  }
+
   int cast(const Instruction& line) {
     const Instruction& from = region_.body[line.args[0]];
+    if (is_byte_cast(from) && is_float(line.dtype)) return bytes(line.args[0]);
     // Bytes of images become floats without passing through i64.
     if (from.kind == Instruction::Kind::Load && is_integer(from.dtype) && is_float(line.dtype) &&
         launch_.inputs[from.args[0]].source == Operand::Source::Buffer) {
-      return narrowed(apply(apply_loop(Fn::Copy, false), line, {load(from, false)}), line);
+      return narrowed(apply(Fn::Copy, false, line, {load(from, false)}), line);
     }
     const bool whole = is_integer(from.dtype);
     const Fn fn = whole == is_integer(line.dtype) ? Fn::Copy : Fn::Cast;
     if (fn == Fn::Copy && !is_native(line.dtype)) return narrowed(value(line.args[0]), line);
-    return narrowed(apply(apply_loop(fn, whole), line, {value(line.args[0])}), line);
+    return narrowed(apply(fn, whole, line, {value(line.args[0])}), line);
   }
 
   std::optional<int> multiply_add(const Instruction& line) {
@@ -170,9 +202,9 @@ class Translator {
           uses_[line.args[side]] != 1) {
         continue;
       }
-      const MultiplyAdd difference = side == 0 ? MultiplyAdd::Minus : MultiplyAdd::From;
-      return apply(multiply_add_loop(line.fn == Fn::Add ? MultiplyAdd::Plus : difference), line,
-                   {value(product.args[0]), value(product.args[1]), value(line.args[1 - side])});
+      const Extra difference = side == 0 ? Extra::ProductMinus : Extra::MinusProduct;
+      return link(link_codes(line.fn == Fn::Add ? Extra::ProductPlus : difference), line,
+                  {value(product.args[0]), value(product.args[1]), value(line.args[1 - side])});
     }
     return std::nullopt;
   }
@@ -183,7 +215,7 @@ class Translator {
     std::vector<int> args;
     args.reserve(line.args.size());
     for (const int arg : line.args) args.push_back(value(arg));
-    const int step = apply(apply_loop(line.fn, steps_[args.back()].whole), line, args);
+    const int step = apply(line.fn, steps_[args.back()].whole, line, args);
     const bool exact = line.dtype == DType::Bool || line.fn == Fn::Copy || line.fn == Fn::Where;
     return exact ? step : narrowed(step, line);
   }
@@ -199,7 +231,7 @@ class Translator {
     // A fold needs a lane for each element, where these may have one block for all.
     const Kind source = steps_[arg].kind;
     if (source == Kind::Constant || source == Kind::LoadScalar || source == Kind::Spread) {
-      arg = apply(apply_loop(Fn::Copy, steps_[arg].whole), region_.body[line.args[0]], {arg});
+      arg = apply(Fn::Copy, steps_[arg].whole, region_.body[line.args[0]], {arg});
     }
     Step step = begin(kind, line, {arg});
     step.fold = fold_loop(line.fn, step.whole, kind == Kind::FoldRows || part_.total_per_row);
@@ -222,7 +254,8 @@ class Translator {
   const Part& part_;
   const ir::Region& region_;
   std::vector<int> uses_;
-  std::vector<int> made_;  // The step that holds each instruction's value.
+  std::vector<int> made_;   // The step that holds each instruction's value.
+  std::vector<int> bytes_;  // The same, for casts to bytes that stay in real lanes.
   std::vector<Step> steps_;
 };
 

@@ -43,7 +43,8 @@ class Labeller {
       return plan(std::ssize(inputs), options);
     });
     const UseDevice host(host_of(placement.device));
-    const Compiled<Tensor> forward = compiled(options_for(placement, execution));
+    const Compiled<Tensor> forward =
+        compiled(packing(options_for(placement, execution), std::ssize(inputs) / batch_size_));
 
     for (std::span rest(inputs); !rest.empty();) {
       const auto part = rest.first(std::min<size_t>(batch_size_, rest.size()));

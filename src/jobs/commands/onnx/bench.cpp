@@ -16,8 +16,11 @@ Subject onnx_subject(const BenchJob& job) {
       model,
       {.loss = [](const Tensor& output,
                   const Tensor&) { return nn::mse_loss(output, zeros_like(output)); },
-       .forward = [&graph = *model](const Tensors& x) { return graph.forward(x).front(); }},
-      std::make_unique<nn::SGD>(model->parameters(), nn::SGDOptions{.momentum = 0.9})};
+       .forward = [&graph = *model](const Tensors& x) { return graph.forward(x).front(); }}};
+  if (job.mode == "train") {
+    subject.optimizer =
+        std::make_unique<nn::SGD>(model->parameters(), nn::SGDOptions{.momentum = 0.9});
+  }
   const std::vector<TensorType> types = model->input_types();
   for (size_t i = 0; i < types.size(); ++i) {
     Dims sizes = types[i].shape.dims();

@@ -205,6 +205,14 @@ SavedModel Imported::describe(SavedModel rest) {
   return rest;
 }
 
+void carry_description(const std::string& model, OnnxModel& graph) {
+  const std::optional<Path> folder = run_folder(model);
+  if (!folder) return;
+  const auto saved = load_description(*folder);
+  graph.set_metadata(kLabelsKey, write_json(saved.labels, "the labels"));
+  graph.set_metadata(kPreprocessingKey, saved.preprocessing);
+}
+
 ModelKind kind_of_onnx(const std::string& model) {
   const OnnxModel graph = OnnxModel::load(model);
   const OnnxInfo& info = graph.info();

@@ -50,6 +50,9 @@ class Imported final : public nn::Layer {
   bool channels_last_ = false;
 };
 
+/// Puts in `graph`'s metadata the labels and the preprocessing of the run that `model` is, if any.
+void carry_description(const std::string& model, OnnxModel& graph);
+
 /// By its inputs and outputs. One that takes vectors is for tables once it has been trained on one.
 [[nodiscard]] ModelKind kind_of_onnx(const std::string& model);
 

@@ -4,6 +4,9 @@
 
 namespace impel {
 
+/// The folder of the tokenizer that lies beside `model`. Throws `Error` if there is none.
+[[nodiscard]] std::filesystem::path tokenizer_beside(const std::string& model);
+
 [[nodiscard]] Course onnx_text_course(const TrainJob& job);
 [[nodiscard]] Evaluation eval_onnx_text(const EvalJob& job);
 void predict_onnx_text(const PredictJob& job, const std::function<void(const Prediction&)>& use);

@@ -19,15 +19,7 @@ const std::vector kWholeTextTasks{TextTask::Classify, TextTask::MultiLabel, Text
 
 Tokenizer tokenizer_for(const std::string& model, const std::string& named, HubOptions hub) {
   hub.files = ModelFiles::Tokenizer;
-  if (!named.empty()) return Tokenizer::load(locate_model(named, hub));
-  // On the hub, exports lie in a folder "onnx" below their tokenizer.
-  const Path folder =
-      is_folder(model) ? Path(model) : std::filesystem::absolute(model).parent_path();
-  for (const Path& place : {folder, folder.filename() == "onnx" ? folder.parent_path() : folder}) {
-    if (is_file(place / "tokenizer.json")) return Tokenizer::load(place);
-  }
-  fail("{}: takes token ids, and has no tokenizer.json beside it. Name one with --tokenizer.",
-       model);
+  return Tokenizer::load(named.empty() ? tokenizer_beside(model) : locate_model(named, hub));
 }
 
 struct ImportedText {
@@ -115,6 +107,17 @@ struct ImportedText {
 };
 
 }  // namespace
+
+Path tokenizer_beside(const std::string& model) {
+  // On the hub, exports lie in a folder "onnx" below their tokenizer.
+  const Path folder =
+      is_folder(model) ? Path(model) : std::filesystem::absolute(model).parent_path();
+  for (const Path& place : {folder, folder.filename() == "onnx" ? folder.parent_path() : folder}) {
+    if (is_file(place / "tokenizer.json")) return place;
+  }
+  fail("{}: takes token ids, and has no tokenizer.json beside it. Name one with --tokenizer.",
+       model);
+}
 
 Course onnx_text_course(const TrainJob& job) {
   ImportedText text(job.model, job.tokenizer, job.hub, job.on_notice);

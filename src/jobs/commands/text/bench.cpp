@@ -29,7 +29,11 @@ LanguageModel model_for(const BenchJob& job) {
 Subject text_subject(const BenchJob& job) {
   if (job.image_size) fail("{}: takes text, which has no image size", job.model);
   const auto model = std::make_shared<LanguageModel>(model_for(job));
+  if (job.quantize) model->quantize(*job.quantize);
   const LanguageModelInfo& info = model->info();
+  if (info.weight_format && job.mode == "train") {
+    fail("{}: cannot be trained once it is quantised. Use --mode infer or decode.", job.model);
+  }
   const bool decodes = job.mode == "decode";
   if (decodes && info.head != HeadKind::NextToken)
     fail("{}: is an encoder, which does not decode", job.model);

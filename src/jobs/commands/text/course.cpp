@@ -76,6 +76,9 @@ TextModel load_trained(const TrainJob& job, const LanguageModelOptions& options)
          job.model);
   }
   TextModel text = load_text_model(job.model, options);
+  if (text.model.info().weight_format) {
+    fail("{}: is quantised. Train the original, and quantise the result.", job.model);
+  }
   if (job.lora && text.model.info().is_adapted) {
     fail("{}: is an adapter already. Leave --lora out to go on training it.", job.model);
   }

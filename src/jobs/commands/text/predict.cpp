@@ -169,7 +169,8 @@ void Predictor::run(const std::vector<data::Corpus>& corpora,
     return Workload{{{program, ceil_div(texts, batch_size_), in, program.argument_bytes - in}}};
   });
   const UseDevice host(host_of(placement.device));
-  const Compiled<Tensor> forward = compiled(options_for(placement, execution));
+  const Compiled<Tensor> forward =
+      compiled(packing(options_for(placement, execution), texts / batch_size_));
   for (const data::Corpus& corpus : corpora) {
     for (std::span<const data::Example> rest = corpus.examples; !rest.empty();) {
       const auto some = rest.first(std::min(rest.size(), kTextsAtOnce));

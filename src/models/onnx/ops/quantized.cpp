@@ -2,8 +2,11 @@
 #include <algorithm>
 
 #include "base/arithmetic.h"
+#include "ir/compact.h"
 #include "models/onnx/ops/convolution.h"
 #include "models/onnx/ops/numbers.h"
+#include "tensor/access.h"
+#include "tensor/trace.h"
 
 namespace impel::onnx::ops {
 namespace {
@@ -31,8 +34,9 @@ Tensor quantize(const Call& call, const Tensor& steps, const Tensor& zero, Type 
     call.refuse(fmt::format("quantising to {}", name_of(type)));
   }
   const auto [least, most] = integer_range(type);
-  const Tensor slope = where(is_finite(steps), steps - stop_gradient(steps), 0);
-  return clamp(round(steps) + zero + slope, least, most);
+  const Tensor whole = round(steps) + zero;
+  if (!detail::GradientScope::active()) return clamp(whole, least, most);
+  return clamp(whole + where(is_finite(steps), steps - stop_gradient(steps), 0), least, most);
 }
 
 Tensors lower_quantize(const Call& call) {
@@ -80,13 +84,16 @@ Tensor centered(const Call& call, size_t input, size_t zero, int axis) {
 }
 
 // The i32 that `product` would give for `x` with no rounding, where each result sums `terms`
-// products of whole numbers within 255. The fast kernels are f32's, so `x` goes through them in
-// digits small enough that no sum passes 2^24.
+// products of whole numbers within 255. Sums come out as f32, so `x` goes through in digits small
+// enough that none passes 2^24.
 template <class Product>
 Tensor exact_product(const Call& call, Tensor x, int64_t terms, const Product& product) {
   const int64_t base = (int64_t{1} << 24) / 255 / std::max<int64_t>(terms, 1);
   if (base < 2) call.refuse(fmt::format("a sum of {} quantised products", terms));
-  const auto whole = [&](const Tensor& digit) { return cast(round(product(digit)), DType::I32); };
+  const auto whole = [&](const Tensor& digit) {
+    const ir::Value sums = ir::as_integer_product(detail::value_of(product(digit)));
+    return cast(round(detail::wrap(sums)), DType::I32);
+  };
   Tensor total = zeros({}, DType::I32);
   int64_t worth = 1;
   for (int64_t reach = 255; reach > base; reach = ceil_div(reach, base), worth *= base) {

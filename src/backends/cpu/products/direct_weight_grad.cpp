@@ -1,7 +1,7 @@
 // The weight gradient of a convolution: a product that sums over pixels. Its rows are pairs of an
 // input channel and a tap, read from x in place, and its columns are the channels of dy.
 #include "backends/cpu/products/channels.h"
-#include "backends/cpu/products/convolution.h"
+#include "backends/cpu/products/conv_methods.h"
 #include "backends/cpu/products/pack.h"
 
 namespace impel::cpu {
@@ -185,14 +185,12 @@ void combine(const Plan& plan, Worker worker, std::byte* workspace, float* dw) {
   }
 }
 
-}  // namespace
-
-int64_t conv_weight_grad_workspace(const ConvProblem& problem, int threads) {
+int64_t workspace(const ConvProblem& problem, int threads) {
   return Plan(problem, threads).layout.bytes();
 }
 
-void conv_weight_grad(const ConvProblem& problem, const float* x, const float* dy, float* dw,
-                      Resources resources) {
+void run(const ConvProblem& problem, const float* x, const float* dy, float* dw,
+         Resources resources) {
   Plan plan(problem, resources.threads);
   plan.windows.find_runs(plan.runs.in(resources.workspace));
   const bool keeps_parts = plan.pixel_parts > 1;
@@ -210,5 +208,9 @@ void conv_weight_grad(const ConvProblem& problem, const float* x, const float* d
     combine(plan, worker, resources.workspace, dw);
   });
 }
+
+}  // namespace
+
+const WeightGradKernel direct_weight_grad{workspace, run};
 
 }  // namespace impel::cpu

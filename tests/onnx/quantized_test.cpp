@@ -1,0 +1,85 @@
+// Files in QDQ form: running them in integers, and making them.
+#include "onnx/graphs.h"
+#include "support/devices.h"
+#include "support/peer_gradients.h"
+
+namespace impel::onnx::built {
+namespace {
+
+// A product of `x`, quantised about `zero`, and i8 weights that have a scale for each of 5
+// channels.
+Graph dequantised(Node product, const Dims& x, const Shape& w, int axis, const Tensor& zero) {
+  return {.nodes = {{"QuantizeLinear", {"x", "step", "zero"}, {"codes"}},
+                    {"DequantizeLinear", {"codes", "step", "zero"}, {"a"}},
+                    {"DequantizeLinear", {"w", "steps"}, {"b"}, {int_attribute("axis", axis)}},
+                    std::move(product)},
+          .initializers = {number("step", 0.013F), to_stored("zero", zero), weight("bias", {5}),
+                           to_stored("w", test::make(test::whole(w, -128, 128).as(DType::I8))),
+                           weight("steps", {5}, 0.001, 0.01)},
+          .inputs = {port("x", x)},
+          .outputs = {{"y"}, {"a"}, {"b"}}};
+}
+
+void check_in_integers(const Graph& graph, const std::function<Tensor(const Tensors&)>& in_floats) {
+  const OnnxModel model = opened(graph);
+  const Tensor x = test::make(test::real(model.input_types()[0].shape));
+  std::string traced;
+  const auto keep = [&](std::string_view pass, std::string_view text) {
+    if (pass == "trace") traced = text;
+  };
+  std::ignore = model.run({{"x", x}}, {.on_pass = keep});
+  EXPECT_THAT(traced, testing::HasSubstr("integer_conv"));
+  for (const test::TestDevice& device : test::devices_under_test()) {
+    const test::UseTestDevice use(device);
+    const nn::NamedTensors got =
+        opened(graph).run({{"x", x}}, {.pack_weights = device.simd_target != "avx2"});
+    const Tensor want = in_floats(
+        {got.at("a"), got.at("b"), test::make(test::real({5}, -1, 1), 4 * 256 + 's' + 'b')});
+    EXPECT_TRUE(test::all_close(got.at("y"), want, test::summed(DType::F32))) << device.name;
+  }
+}
+
+TEST(OnnxQuantized, ProductsInIntegersAreThoseOfTheDequantisedOperands) {
+  for (const Tensor& zero :
+       {scalar(uint8_t{0}), scalar(uint8_t{117}), scalar(int8_t{-128}), scalar(int8_t{9})}) {
+    SCOPED_TRACE(test::values_of(zero)[0]);
+    for (const int64_t padding : {0, 1}) {
+      const Node node{
+          "Conv", {"a", "b", "bias"}, {"y"}, {ints_attribute("pads", Dims(4, padding))}};
+      check_in_integers(
+          dequantised(node, {2, 8, 6, 7}, {5, 8, 3, 3}, 0, zero),
+          [&](const Tensors& x) { return conv(x[0], x[1], x[2], {.padding = padding}); });
+    }
+    check_in_integers(dequantised({"MatMul", {"a", "b"}, {"y"}}, {2, 3, 12}, {12, 5}, 1, zero),
+                      [](const Tensors& x) { return matmul(x[0], x[1]); });
+    const Node gemm{"Gemm", {"a", "b", "bias"}, {"y"}, {int_attribute("transB", 1)}};
+    check_in_integers(dequantised(gemm, {3, 7}, {5, 7}, 0, zero),
+                      [](const Tensors& x) { return linear(x[0], x[1], x[2]); });
+  }
+}
+
+TEST(OnnxQuantized, CalibrationGivesASmallerFileWithNearlyTheSameResults) {
+  const OnnxModel model =
+      opened(Graph{.nodes = {{"Conv", {"x", "filters"}, {"sums"}},
+                             {"Relu", {"sums"}, {"maps"}},
+                             {"Flatten", {"maps"}, {"rows"}},
+                             {"MatMul", {"rows", "head"}, {"y"}}},
+                   .initializers = {weight("filters", {16, 4, 3, 3}), weight("head", {16 * 9, 20})},
+                   .inputs = {port("x", {-1, 4, 5, 5})},
+                   .outputs = {{"y"}}});
+  const Tensor x = test::make(test::real({8, 4, 5, 5}));
+  const auto calibrate = [&](const OnnxModel& source) {
+    return source.quantized([&] {
+      for (const Tensor& batch : {x, x / 2}) std::ignore = source.run({{"x", batch}});
+    });
+  };
+  const OnnxModel small = OnnxModel::from_bytes(calibrate(model).to_bytes());
+  EXPECT_LT(small.to_bytes().size(), model.to_bytes().size() / 2);
+  EXPECT_LT(test::norm_of(small(x), model(x)), 0.02 * test::norm_of(model(x)));
+  EXPECT_THAT(test::error_of([&] { return calibrate(small); }), testing::HasSubstr("already"));
+  EXPECT_THAT(test::error_of([&] { return model.quantized([] {}); }),
+              testing::HasSubstr("calibration met no"));
+}
+
+}  // namespace
+}  // namespace impel::onnx::built
