@@ -17,7 +17,7 @@ from functools import partial
 from pathlib import Path
 
 from checks import speed, suites, training
-from checks.models import BUNDLE, MODELS
+from checks.models import BUNDLE, LARGE_MODELS, MODELS
 from checks.report import Report
 from checks.runner import PROGRAMS, Options, Runner
 from tables import Json
@@ -33,7 +33,7 @@ PARTS: dict[str, Callable[[Runner], None]] = {
     "training": training.run_training,
     "choice": speed.run_choice,
     "bench-matmul": speed.run_product,
-    **{f"bench-{model.name}": partial(speed.run_model, model) for model in MODELS},
+    **{f"bench-{model.name}": partial(speed.run_model, model) for model in MODELS + LARGE_MODELS},
 }
 EXIT_STATUSES = {"passed": 0, "failed": 1, "incomplete": 3}
 

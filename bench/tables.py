@@ -1,6 +1,6 @@
 """Turns the results of races into the Markdown of docs/performance.md."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from statistics import median
 from typing import Any
 
@@ -12,16 +12,34 @@ class Machine:
     description: str
     threads: int
     peak_flops: float
+    bandwidth: float  # Bytes read in a second.
     commit: str
 
 
+def spread(ratios: list[float]) -> Json:
+    return {"median": median(ratios), "min": min(ratios), "max": max(ratios)}
+
+
 @dataclass
-class TrainingRace:
-    model: str
-    choice: Json  # What "pytorch_side.py choose" printed.
-    difference: float  # The largest between the two sides' losses and weights.
-    impel: list[Json]  # One report for each pair.
-    pytorch: list[Json]
+class Race:
+    work: str
+    peer: str
+    difference: float | None = None  # Between the two sides' results.
+    bytes_read: float = 0  # In a step, if that and not arithmetic is what limits it.
+    ours: list[Json] = field(default_factory=list)  # One report for each pair.
+    theirs: list[Json] = field(default_factory=list)
+
+    def add(self, ours: Json, theirs: Json) -> str:
+        self.ours.append(ours)
+        self.theirs.append(theirs)
+        return (
+            f"{self.work}: Impel {ours['step_ms']:.3f} ms, {self.peer} {theirs['step_ms']:.3f} ms"
+        )
+
+    @property
+    def speedup(self) -> Json:
+        pairs = zip(self.ours, self.theirs, strict=True)
+        return spread([theirs["step_ms"] / ours["step_ms"] for ours, theirs in pairs])
 
 
 def replace_section(page: str, section: str, text: str) -> str:
@@ -47,60 +65,36 @@ def with_range(spread: Json) -> str:
     return f"**{spread['median']:.2f}** ({spread['min']:.2f} to {spread['max']:.2f})"
 
 
-def describe_mode(choice: Json) -> str:
-    mode = choice["mode"]
-    words = [
-        "`torch.compile`" if mode["compiled"] else "eager",
-        *(["channels-last"] if mode["channels_last"] else []),
-        "fused SGD" if mode["fused"] else "foreach SGD",
-        "1 thread" if mode["threads"] == 1 else f"{mode['threads']} threads",
-    ]
-    return f"{', '.join(words)} (of {choice['modes']} tried)"
+def typical(runs: list[Json], key: str) -> float:
+    return float(median(run[key] for run in runs))
 
 
-def speedup(impel: list[Json], pytorch: list[Json]) -> Json:
-    pairs = zip(impel, pytorch, strict=True)
-    ratios = [theirs["step_ms"] / ours["step_ms"] for ours, theirs in pairs]
-    return {"median": median(ratios), "min": min(ratios), "max": max(ratios)}
-
-
-def ratio_row(race: TrainingRace) -> dict[str, str]:
+def race_row(race: Race, aim: float, machine: Machine) -> dict[str, str]:
+    seconds = typical(race.ours, "step_ms") / 1e3
+    limit = f"{race.ours[0]['flops'] / seconds / machine.peak_flops:.0%} of FMA peak"
+    if race.bytes_read:
+        limit = f"{race.bytes_read / seconds / machine.bandwidth:.0%} of bandwidth"
+    memory = ""
+    if "peak_bytes" in race.theirs[0]:
+        ours, theirs = (typical(side, "peak_bytes") for side in (race.ours, race.theirs))
+        memory = f"{ours / 2**20:.0f} MiB, {ours / theirs:.2f}"
     return {
-        "Model": f"`{race.model}`",
-        "Times as fast as PyTorch": with_range(speedup(race.impel, race.pytorch)),
-        "PyTorch's fastest mode": describe_mode(race.choice),
-        "Largest difference in results": f"{race.difference:.0e}",
+        "Work": race.work,
+        "Peer": race.peer,
+        "Impel, ms": f"{1e3 * seconds:.4g}",
+        "Peer, ms": f"{typical(race.theirs, 'step_ms'):.4g}",
+        "Times as fast": with_range(race.speedup),
+        "Aim": f"{aim}: {'met' if race.speedup['median'] >= aim else 'missed'}",
+        "Share of the limit": limit,
+        "Peak memory, and over the peer's": memory,
+        "Results differ by": "" if race.difference is None else f"{race.difference:.0e}",
     }
 
 
-def side_row(race: TrainingRace, side: str, runs: list[Json], machine: Machine) -> dict[str, str]:
-    def typical(key: str) -> float:
-        return float(median(run[key] for run in runs))
-
-    flops_per_second = 1e3 * race.impel[0]["flops"] / typical("step_ms")
-    return {
-        "Model": f"`{race.model}`",
-        "Program": side,
-        "Step, ms": f"{typical('step_ms'):.3g}",
-        "Share of FMA peak": f"{flops_per_second / machine.peak_flops:.0%}",
-        "First step, s from launch": f"{typical('first_step_ms') / 1e3:.3f}",
-        "Peak memory, MiB": f"{typical('peak_bytes') / 2**20:.0f}",
-    }
-
-
-def training_tables(races: list[TrainingRace], machine: Machine) -> str:
-    peer = f"PyTorch {races[0].choice['version']}"
-    sides = [
-        side_row(race, side, runs, machine)
-        for race in races
-        for side, runs in (("Impel", race.impel), ("PyTorch", race.pytorch))
-    ]
-    parts = [
-        heading(machine, peer, machine.peak_flops / 1e9, len(races[0].impel)),
-        table([ratio_row(race) for race in races]),
-        table(sides),
-    ]
-    return "\n\n".join(parts)
+def race_table(races: list[tuple[Race, float]], machine: Machine) -> str:
+    title = heading(machine, "each peer", machine.peak_flops / 1e9, len(races[0][0].ours))
+    rows = table([race_row(race, aim, machine) for race, aim in races])
+    return f"{title} Measured read bandwidth {machine.bandwidth / 1e9:.1f} GB/s.\n\n{rows}"
 
 
 def shape_row(model: str, shape: Json) -> dict[str, str]:

@@ -6,8 +6,9 @@ import os
 from functools import partial
 from statistics import median
 
-from race import LEAST_PAIRS, Sides, race_training
-from tables import Json, TrainingRace, describe_mode, speedup, with_range
+from sides import LEAST_PAIRS, Sides
+from tables import Json, Race, with_range
+from training_race import race_training
 
 from checks.models import Model
 from checks.report import Result, judge
@@ -81,7 +82,7 @@ def sides_for(runner: Runner) -> Sides:
 
 
 def judge_race(runner: Runner, ours: list[Json], theirs: list[Json], bar: float) -> Result:
-    ratio = speedup(ours, theirs)
+    ratio = Race("", "", ours=ours, theirs=theirs).speedup
     times = [median(run["step_ms"] for run in side) for side in (ours, theirs)]
     detail = (
         f"{with_range(ratio)} times PyTorch's rate in {len(ours)} pairs, against a bar of {bar}: "
@@ -112,12 +113,14 @@ def run_product(runner: Runner) -> None:
     runner.check("a large bf16 product", partial(check_product, runner))
 
 
-def describe_captured(runner: Runner, sides: Sides, race: TrainingRace) -> str:
+def describe_captured(runner: Runner, sides: Sides, model: Model, choice: Json) -> str:
     """PyTorch's modes leave the optimiser to Python. A user can capture all of a step by hand."""
 
     def measure() -> Result:
-        mode = json.dumps(race.choice["mode"] | {"compiled": False, "fused": True})
-        ms = sides.pytorch("time", race.model, "--mode", mode, "--captured")["step_ms"]
+        mode = json.dumps(choice["mode"] | {"compiled": False, "fused": True})
+        ms = sides.pytorch("time", model.name, *model.sizes, "--mode", mode, "--captured")[
+            "step_ms"
+        ]
         return Result("pass", f"{ms:.4g} ms")
 
     if sides.pytorch_device == "cpu":
@@ -128,17 +131,23 @@ def describe_captured(runner: Runner, sides: Sides, race: TrainingRace) -> str:
 def check_model(runner: Runner, model: Model) -> Result:
     sides, quick = sides_for(runner), runner.options.quick
     pairs, seconds = (1, QUICK_SECONDS) if quick else (LEAST_PAIRS, STEP_SECONDS)
-    race = race_training(sides, model.name, pairs, seconds, eager=quick)
-    result = judge_race(runner, race.impel, race.pytorch, model.least_speedup)
+    if quick and model.sizes:
+        raise Skip("it is too large to rehearse")
+    race, choice = race_training(sides, model.name, pairs, seconds, quick, model.sizes)
+    result = judge_race(runner, race.ours, race.theirs, model.least_speedup)
     detail = (
-        f"{result.detail}; PyTorch {race.choice['version']} on {sides.pytorch_device}, "
-        f"{describe_mode(race.choice)}; results differ by {race.difference:.0e}"
-        f"{describe_captured(runner, sides, race)}"
+        f"{result.detail}; {race.peer}, on {sides.pytorch_device}; results differ by "
+        f"{race.difference:.0e}{describe_captured(runner, sides, model, choice)}"
     )
-    if (refused := race.choice["refused"]) and result.status == "pass":
+    if (refused := choice["refused"]) and result.status == "pass":
         result = dataclasses.replace(result, status="skip")
         detail = f"PyTorch could not run {len(refused)} modes, such as {refused[0]}. {detail}"
-    return dataclasses.replace(result, detail=detail, fallbacks=race.impel[0]["fallbacks"])
+    if model.sizes:
+        on_cpu = dataclasses.replace(sides, device="cpu", precision="fp32")
+        cpu, gpu = on_cpu.impel("bench", model.name, *model.sizes[2:], "--steps", 1), race.ours[0]
+        gain = gpu["batch_size"] / gpu["step_ms"] / (cpu["batch_size"] / cpu["step_ms"])
+        detail += f". {gain:.0f} times this machine's CPU, sample for sample"
+    return dataclasses.replace(result, detail=detail, fallbacks=race.ours[0]["fallbacks"])
 
 
 def run_model(model: Model, runner: Runner) -> None:
