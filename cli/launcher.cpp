@@ -8,6 +8,7 @@
 #include <atomic>
 #include <cerrno>
 #include <csignal>
+#include <cstdlib>
 #include <filesystem>
 #include <system_error>
 
@@ -23,14 +24,23 @@ std::atomic<pid_t> launcher = 0;
 std::atomic<int> first_request = 0;
 
 // On SIGINT or SIGTERM, mpirun would give the ranks a second to live. SIGUSR1 it only passes on.
+// It is lost if there are no ranks yet, so it is repeated.
+void ask_to_stop(int /*signal*/) {
+  kill(launcher, SIGUSR1);
+  alarm(1);
+}
+
 void pass_on(int signal) {
   int none = 0;
-  kill(launcher, first_request.compare_exchange_strong(none, signal) ? SIGUSR1 : SIGTERM);
+  if (first_request.compare_exchange_strong(none, signal)) return ask_to_stop(signal);
+  kill(launcher, SIGTERM);
 }
 
 [[noreturn]] void become_mpirun(std::vector<std::string> words) {
   setsid();  // Out of the terminal's reach, so that Ctrl-C comes only through us.
   prctl(PR_SET_PDEATHSIG, SIGTERM);
+  // Or mpirun may load an OpenCL driver, whose LLVM takes SIGUSR1 for itself.
+  setenv("HWLOC_COMPONENTS", "-opencl", 0);
   std::vector<char*> pointers;
   pointers.reserve(words.size() + 1);
   for (std::string& word : words) pointers.push_back(word.data());
@@ -58,9 +68,11 @@ int run_as_ranks(int count, const std::vector<std::string>& arguments) {
   if (child == 0) become_mpirun(std::move(words));
 
   launcher = child;
+  std::signal(SIGALRM, ask_to_stop);
   for (const int signal : {SIGINT, SIGTERM, SIGUSR1}) std::signal(signal, pass_on);
   int status = 0;
   waitpid(child, &status, 0);
+  alarm(0);
   const int code = WIFEXITED(status) ? WEXITSTATUS(status) : status_for(WTERMSIG(status));
   if (first_request != 0 && code == status_for(SIGUSR1)) return status_for(first_request);
   if (first_request == 0 && code > status_for(0)) {

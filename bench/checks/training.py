@@ -84,9 +84,8 @@ def run_replay(runner: Runner) -> None:
 
 
 def loss_gap(one: Json, other: Json) -> float:
-    return max(
-        abs(one["train_loss"] - other["train_loss"]), abs(one["val"]["loss"] - other["val"]["loss"])
-    )
+    gaps = (one["train_loss"] - other["train_loss"], one["val"]["loss"] - other["val"]["loss"])
+    return float(max(map(abs, gaps)))
 
 
 def check_one_rank(runner: Runner, model: Model) -> Result:
@@ -95,8 +94,8 @@ def check_one_rank(runner: Runner, model: Model) -> Result:
     ours, whole = run("--shard", "weights").report, run().report
     fallbacks = ours["fallbacks"]
     if copies := [f["reason"] for f in fallbacks if "collectives" in f["work"]]:
-        status = "skip" if "was not found" in copies[0] else "fail"
-        return Result(status, f"NCCL was not used: {copies[0]}", {}, fallbacks)
+        detail = f"NCCL was not used: {copies[0]}"
+        return Result("skip" if "was not found" in copies[0] else "fail", detail, {}, fallbacks)
     gap = loss_gap(ours, whole)
     detail = f"the losses differ from unsharded by {gap:.1e}; the limit is {FEW_STEPS_TOLERANCE}"
     return Result(judge(gap <= FEW_STEPS_TOLERANCE), detail, {"gap": gap}, fallbacks)

@@ -73,6 +73,11 @@ thread_local bool in_parallel = false;
 
 // How many tasks of a worker's share have been claimed, and how many of those by others.
 struct alignas(kAlignment) Claims {
+  bool take(int64_t share) {
+    if (all >= share) return false;  // Looking leaves the line in its owner's cache.
+    return all++ < share;
+  }
+
   std::atomic<int64_t> all = 0;
   std::atomic<int64_t> by_others = 0;
 };
@@ -124,7 +129,7 @@ class Team {
       const Worker owner{(worker.index + turn) % worker.count, worker.count};
       Claims& claims = claims_[owner.index];
       const Range share = owner.share(tasks);
-      for (int64_t next = share.begin; claims.all < share.size() && claims.all++ < share.size();) {
+      for (int64_t next = share.begin; claims.take(share.size());) {
         visit(turn == 0 ? next++ : share.end - ++claims.by_others);
       }
     }

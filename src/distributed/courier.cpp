@@ -24,7 +24,9 @@ constexpr auto kIdleLook = 20us;
 constexpr auto kLongWait = 100ms;
 constexpr auto kRollCall = 1s;
 
-enum Tag : uint8_t { kWhoIsThere, kHere };
+// The tags of a roll call.
+constexpr int kWhoIsThere = 0;
+constexpr int kHere = 1;
 
 }  // namespace
 

@@ -51,8 +51,10 @@ Layout::Layout(const Parallelism& parallelism)
   const int width = parallelism.tensor_parallel;
   if (width < 1) fail("the tensor-parallel degree must be at least 1, not {}", width);
   if (group.size() % width != 0) {
-    fail("a tensor-parallel degree of {0} needs a multiple of {0} ranks, but the job has {1}",
-         width, group.size());
+    fail(
+        "a tensor-parallel degree of {0} needs a multiple of {0} ranks, but the job has {1}. "
+        "Start them with --ranks, --gpus or a launcher.",
+        width, group.size());
   }
   row = detail::GroupState::of(group).part(1, width);
   column = detail::GroupState::of(group).part(width, group.size() / width);

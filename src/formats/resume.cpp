@@ -112,6 +112,7 @@ TensorFile read_part(const Path& path, const Seal& expected) {
 
 TensorFile read_state(const Path& folder, const Manifest& manifest) {
   std::vector<TensorFile> parts;
+  parts.reserve(manifest.seals.size());
   for (const Seal& seal : manifest.seals) {
     parts.push_back(read_part(state_path(folder, manifest.generation, parts.size()), seal));
   }

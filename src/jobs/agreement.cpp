@@ -12,7 +12,7 @@ namespace {
 // Names and values, each ended by a zero. It must never change, or versions could not be compared.
 std::string packed(const Facts& facts) {
   std::string text;
-  for (const auto& [name, value] : facts) text += name + '\0' + value + '\0';
+  for (const auto& [name, value] : facts) text += fmt::format("{0}{2}{1}{2}", name, value, '\0');
   return text;
 }
 

@@ -147,6 +147,8 @@ void quantize(Module& model, WeightFormat format, const NormedInputs& head) {
   for (const auto& [name, layer] : linears) {
     if (replace(*layer, layer->transposed, format)) layer->transposed = false;
   }
+  if (made.empty())
+    fail("the model has no layer to quantise: a width must be a multiple of {}", ir::kCodingGroup);
 }
 
 }  // namespace impel::nn

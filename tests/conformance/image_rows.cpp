@@ -53,6 +53,8 @@ void add_convolutions(Table& t) {
         {real({1, 1, 7, 7}).sprinkled(kNan, 23), real({1, 1, 3, 3})}, bare);
   t.add("conv, NaN stays local among many channels", kNoGradient | kOneType,
         {real({1, 32, 12, 12}).sprinkled(kNan, 1500), real({32, 32, 3, 3})}, bare);
+  t.add("conv, a huge input overflows nothing", kNoGradient | kOneType,
+        {real({1, 32, 12, 12}).sprinkled(3e38, 4000), real({32, 32, 3, 3}, -0.3, 0.3)}, bare);
 }
 
 void add_transposed_convolutions(Table& t) {

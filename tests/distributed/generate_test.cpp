@@ -32,5 +32,18 @@ TEST_F(Writing, GivesOneProcesssTextsWhetherRanksDivideLayersOrPrompts) {
   }
 }
 
+TEST_F(Writing, RanksWithOtherRulesOrWeightsAreCaught) {
+  if (size == 1) GTEST_SKIP() << "it takes several ranks";
+  LanguageModel model = LanguageModel::load("language/golden/llama");
+  const auto error_with = [&](GenerateOptions options) {
+    options.parallel.group = world;
+    return error_of([&] { return generate(model, letters(), "abc", options); });
+  };
+  EXPECT_THAT(error_with({.repetition_penalty = 1.0 + rank}), testing::HasSubstr("penalties"));
+  EXPECT_THAT(error_with({.stop = {std::string(rank + 1, 'e')}}), testing::HasSubstr("stopping"));
+  for (Variable& weight : model.trainable()) weight.assign(weight + rank);
+  EXPECT_THAT(error_with({}), testing::HasSubstr("fingerprint of the weights"));
+}
+
 }  // namespace
 }  // namespace impel::test

@@ -90,7 +90,7 @@ TEST_F(Resuming, RefusesAFolderThatTheRanksDoNotShare) {
 }
 
 TEST(Pieces, AreJoinedOnlyIfTheyCoverTheWholeOnce) {
-  const auto file_of = [](std::vector<float> values, int64_t hand, int64_t first) {
+  const auto file_of = [](const std::vector<float>& values, int64_t hand, int64_t first) {
     TensorFile file{{{"w", Tensor(values, {std::ssize(values)})}}};
     describe_pieces({{"w", {{3, 2}, 1, 2, hand, first}}}, file);
     return file;

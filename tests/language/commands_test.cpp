@@ -101,13 +101,20 @@ TEST_F(TextCommands, QuantisesSavesAndSaysWhatThatCost) {
   EXPECT_NEAR(report["after"]["loss"], report["before"]["loss"], 0.01);
   const std::string prompt = " --prompt well --max-tokens 8";
   EXPECT_EQ(succeed("generate small" + prompt), succeed("generate model --quantize int8" + prompt));
-  EXPECT_THAT(run("quantize model --out small"), refused("already holds a model"));
+  EXPECT_THAT(run("quantize model --out small"), refused("is not an empty folder"));
+  EXPECT_THAT(run("quantize model --out lm.onnx"), refused("stays a folder"));
+  EXPECT_THAT(run("export small --to lm.onnx"), refused("Export the original"));
+  succeed("quantize model --out tiny --to int4");
+  EXPECT_EQ(json("inspect tiny")["parameters"], json("inspect model")["parameters"]);
+  EXPECT_EQ(json("inspect tiny")["trains"], false);
   EXPECT_THAT(run("quantize small --out smaller --to int4"), refused("quantised already"));
   EXPECT_THAT(run("train small --data a.txt --out again"), refused("Train the original"));
   EXPECT_THAT(run("quantize model --out other --to int3"), refused("bf16, int8 or int4"));
 
   succeed("train cnn --data data --out images --batch-size 16");
+  put("images.onnx.f32.onnx", "precious");
   const Json graph = json("quantize images --data data --out images.onnx");
+  EXPECT_EQ(contents_of(folder / "images.onnx.f32.onnx"), "precious");
   EXPECT_NEAR(graph["after"]["loss"], graph["before"]["loss"], 0.02);
   EXPECT_EQ(json("eval images.onnx --data data")["loss"], graph["after"]["loss"]);
   EXPECT_THAT(run("quantize images --out other.onnx"), refused("needs --data"));

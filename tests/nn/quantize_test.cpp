@@ -81,6 +81,12 @@ TEST(Quantize, AHeadFitsItsLargestInputsBest) {
   EXPECT_LT(error_with(Variable(gains)), error_with({}) / 2);
 }
 
+TEST(Quantize, RefusesAModelThatWouldNotChange) {
+  Linear layer(48, 2);
+  EXPECT_THAT(test::error_of([&] { quantize(layer, WeightFormat::Int8); }),
+              testing::HasSubstr("multiple of 32"));
+}
+
 TEST(Quantize, AGroupOfZerosStaysZero) {
   for (const WeightFormat format : {WeightFormat::Int8, WeightFormat::Int4}) {
     Linear layer(32, 2, Bias::No);

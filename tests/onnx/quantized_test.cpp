@@ -37,6 +37,13 @@ void check_in_integers(const Graph& graph, const std::function<Tensor(const Tens
         {got.at("a"), got.at("b"), test::make(test::real({5}, -1, 1), 4 * 256 + 's' + 'b')});
     EXPECT_TRUE(test::all_close(got.at("y"), want, test::summed(DType::F32))) << device.name;
   }
+  // A device with no integer kernels must not take the sums in a half type.
+  for (const Precision half : {Precision::Bf16, Precision::Fp16}) {
+    const auto y_in = [&](Precision precision) {
+      return model.run({{"x", x}}, {.device = Device::reference(), .precision = precision}).at("y");
+    };
+    EXPECT_TRUE(test::all_close(y_in(half), y_in(Precision::Fp32), {.of_typical = 0.03}));
+  }
 }
 
 TEST(OnnxQuantized, ProductsInIntegersAreThoseOfTheDequantisedOperands) {

@@ -17,7 +17,8 @@ enum class WeightFormat : uint8_t { Bf16, Int8, Int4 };
 /// bits at least. Activations stay f32, so this speeds up what waits for memory, as decoding does.
 ///
 /// Do it before compiling. To load what such a model has saved, quantise a new one first, which
-/// costs nothing. Throws `Error` if it is quantised already, or divided among ranks.
+/// costs nothing. Throws `Error` if it is quantised already, is divided among ranks, or has no such
+/// layer.
 void quantize(Module& model, WeightFormat format);
 
 }  // namespace impel::nn

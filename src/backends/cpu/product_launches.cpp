@@ -66,17 +66,17 @@ Product convolution_for(const ConvProblem& problem, Direction direction, const L
           packed};
 }
 
-bool is_finite(const Operand& x, Buffers buffers, int threads) {
+bool is_moderate(const Operand& x, Buffers buffers, int threads) {
   const int64_t count = x.shape().elements();
-  std::atomic<bool> finite = true;
+  std::atomic<bool> moderate = true;
   parallel(threads_worth(count / kLineFloats, threads), [&](Worker worker) {
     const Range mine = worker.share(count);
-    if (!are_finite(data_of<float>(x, buffers) + mine.begin, mine.size())) finite = false;
+    if (!are_moderate(data_of<float>(x, buffers) + mine.begin, mine.size())) moderate = false;
   });
-  return finite;
+  return moderate;
 }
 
-// Its transforms would spread a NaN or an infinity to results that never meet it.
+// Its transforms would spread a NaN, an infinity or an overflow to results that never meet it.
 Product winograd_for(ConvProblem problem, Direction direction, const Launch& launch, int threads) {
   const Product fast = convolution_for(problem, direction, launch, threads);
   problem.method = ConvMethod::Direct;
@@ -84,7 +84,7 @@ Product winograd_for(ConvProblem problem, Direction direction, const Launch& lau
   const Product direct = convolution_for(problem, direction, launch, threads);
   return {std::max(fast.workspace_bytes, direct.workspace_bytes),
           [=, &launch](Buffers buffers, float* out, Epilogue epilogue, Resources resources) {
-            const Product& chosen = is_finite(launch.inputs[0], buffers, threads) ? fast : direct;
+            const Product& chosen = is_moderate(launch.inputs[0], buffers, threads) ? fast : direct;
             chosen.run(buffers, out, epilogue, resources);
           },
           fast.packed};

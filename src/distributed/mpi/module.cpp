@@ -18,7 +18,8 @@ MPI_Op f16_sum;
 template <class To, class From>
 To convert(From handle) {
   To result{};
-  std::memcpy(&result, &handle, sizeof(To) < sizeof(From) ? sizeof(To) : sizeof(From));
+  std::memcpy(static_cast<void*>(&result), static_cast<const void*>(&handle),
+              sizeof(To) < sizeof(From) ? sizeof(To) : sizeof(From));
   return result;
 }
 

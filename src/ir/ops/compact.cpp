@@ -48,8 +48,11 @@ Values decompose_integer_conv(const Values& in, const Attrs& attrs) {
   const auto& conv = std::get<ConvAttrs>(attrs);
   const Value x = cast(in[0], DType::F32);
   const Value w = cast(in[1], DType::F32);
-  if (conv != pointwise(conv.x[1], conv.w[1], conv.w[0])) return {make(Op::Conv, {x, w}, attrs)};
-  return {matmul(x, transpose(reshape(w, {1, conv.w[0], conv.w[1]})))};
+  const bool is_matmul = conv == pointwise(conv.x[1], conv.w[1], conv.w[0]);
+  const Value columns = is_matmul ? transpose(reshape(w, {1, conv.w[0], conv.w[1]})) : Value{};
+  // Its sums would overflow a half type, and mixed precision leaves this phase's products in f32.
+  const PhaseScope exact(Phase::Update);
+  return {is_matmul ? matmul(x, columns) : make(Op::Conv, {x, w}, attrs)};
 }
 
 // The same views of the 8-bit integers that `x` was cast from, if it was.

@@ -90,6 +90,17 @@ InspectReport run_inspect(const InspectJob& job) {
     report.planned_for.push_back(input.type());
   }
   count_parameters(*subject.model, report);
+  const auto* text = dynamic_cast<const LanguageModel*>(subject.model.get());
+  if (const auto format = text != nullptr ? text->info().weight_format : std::nullopt) {
+    report.stops_training.push_back(fmt::format("it is quantised to {}", name_of(*format)));
+    // A byte holds two weights of four bits.
+    for (const auto& [name, weight] : text->parameters()) {
+      if (weight.dtype() != DType::U8) continue;
+      for (auto& [listed, shape] : report.parameters) {
+        if (listed == name) shape = shape.with_dim(1, 2 * shape[1]);
+      }
+    }
+  }
   report.flops =
       compile(subject.task.forward, {.device = Device::cpu()}).plan(report.planned_for).flops;
   return report;

@@ -1,22 +1,44 @@
+#include <cstdlib>
+
 #include "base/fail.h"
 #include "base/files.h"
 #include "impel/commands.h"
 #include "impel/onnx.h"
+#include "impel/ops.h"
 #include "jobs/commands/onnx/imported.h"
 #include "jobs/commands/onnx/jobs.h"
 
 namespace impel {
 namespace {
 
-// A file that is removed at the end of the scope.
-struct Scaffold {
+// A new folder among the system's temporary files, which is removed at the end of the scope.
+class Scaffold {
+ public:
+  Scaffold() {
+    std::string name = std::filesystem::temp_directory_path() / "impel-XXXXXX";
+    if (mkdtemp(name.data()) == nullptr) fail<RunError>("{}: cannot be created", name);
+    folder_ = name;
+  }
+  Scaffold(const Scaffold&) = delete;
+  Scaffold& operator=(const Scaffold&) = delete;
   ~Scaffold() {
     std::error_code ignored;
-    std::filesystem::remove(path, ignored);
+    std::filesystem::remove_all(folder_, ignored);
   }
 
-  Path path;
+  [[nodiscard]] Path file() const { return folder_ / "exported.onnx"; }
+
+ private:
+  Path folder_;
 };
+
+void check_finite_weights(const nn::Module& model, const std::string& source) {
+  for (const auto& [name, weight] : model.parameters()) {
+    if (is_float(weight.dtype()) && sum(where(is_finite(weight), 0.0, 1.0)).item() > 0) {
+      fail("{}: the weight '{}' is not finite", source, name);
+    }
+  }
+}
 
 int64_t bytes_in(const nn::Module& model) {
   int64_t bytes = 0;
@@ -40,9 +62,14 @@ QuantizeReport quantize_weights(const QuantizeJob& job) {
   const EvalJob& eval = job.eval;
   if (!job.calibration.empty())
     fail("{}: has only its weights quantised, which needs no --calibrate", eval.model);
-  if (holds_checkpoint(job.out)) fail("{}: already holds a model", job.out.string());
+  if (job.out.extension() == ".onnx")
+    fail("{}: stays a folder, so --out cannot end in .onnx", eval.model);
+  if (path_exists(job.out) && !(is_folder(job.out) && list_folder(job.out).empty())) {
+    fail("{}: exists already, and is not an empty folder", job.out.string());
+  }
   TextModel text = load_text_model(eval.model, {.hub = eval.hub});
   text.model.merge_lora();
+  check_finite_weights(text.model, eval.model);
   QuantizeReport report{.bytes_before = bytes_in(text.model)};
   text.model.quantize(job.format);
   report.bytes_after = bytes_in(text.model);
@@ -63,13 +90,14 @@ QuantizeReport quantize_graph(const QuantizeJob& job) {
     fail("{}: becomes an ONNX file, so --out must end in .onnx", eval.model);
   }
   if (path_exists(job.out)) fail("{}: exists already", job.out.string());
-  Scaffold exported;
+  if (job.out.has_parent_path()) create_folder(job.out.parent_path());
+  const Scaffold exported;
   if (!is_onnx_model(eval.model)) {
-    exported.path = job.out.string() + ".f32.onnx";
-    run_export({.model = eval.model, .file = exported.path, .hub = eval.hub});
-    eval.model = exported.path.string();
+    run_export({.model = eval.model, .file = exported.file(), .hub = eval.hub});
+    eval.model = exported.file().string();
   }
   const OnnxModel model = OnnxModel::load(eval.model);
+  check_finite_weights(model, job.eval.model);
   QuantizeReport report{.bytes_before = bytes_in(model)};
   const Path& typical = job.calibration.empty() ? eval.data : job.calibration;
   OnnxModel quantized =

@@ -8,6 +8,7 @@
 #include "base/fail.h"
 #include "base/files.h"
 #include "impel/random.h"
+#include "jobs/agreement.h"
 #include "jobs/commands/course.h"
 #include "jobs/commands/model_names.h"
 #include "jobs/commands/new_folder.h"
@@ -161,6 +162,7 @@ TrainReport run_train(const TrainJob& given) {
   std::optional<NewFolder> new_folder;
   TrainSetup& setup = course.setup;
   const ProcessGroup& group = options.parallel.group;
+  agree(group, {{"--merge", job.merge ? "given" : "not given"}});
   Path& folder = options.checkpoint.folder;
   if (folder.empty() && group.rank() == 0) new_folder.emplace(setup.architecture);
   const std::string made = group.exchange(new_folder ? new_folder->path().string() : "").front();

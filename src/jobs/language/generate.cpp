@@ -1,5 +1,7 @@
 #include "impel/generate.h"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <numeric>
 
@@ -116,7 +118,22 @@ Facts Author::facts() const {
   if (options_.parallel.group.size() == 1) return {};
   uint64_t hash = 0;
   for (const Prompt& prompt : prompts_) hash = checksum(std::as_bytes(std::span(prompt.ids)), hash);
+  // The small tensors, such as norms, tell checkpoints apart at little cost.
+  constexpr int64_t kSmall = 1 << 14;
+  uint64_t weights = 0;
+  for (const auto& [name, variable] : model_.network.state()) {
+    if (variable.shape().elements() > kSmall || detail::division_of(variable) != nullptr) continue;
+    weights = checksum(variable.value().bytes(), weights);
+  }
   return {{"the model's config", model_.config},
+          {"the fingerprint of the weights", fmt::format("{:016x}", weights)},
+          {"the weights' format",
+           std::string(info_.weight_format ? name_of(*info_.weight_format) : "f32")},
+          {"the penalties", fmt::format("{} for repetition and {} for length",
+                                        rules_.repetition_penalty, rules_.length_penalty)},
+          {"the way of stopping",
+           fmt::format("at the tokens [{}] and the texts [{}]", fmt::join(rules_.end_ids, ", "),
+                       fmt::join(options_.stop, ", "))},
           {"the list of prompts", fmt::format("{} (fingerprint {:016x})", prompts_.size(), hash)},
           {"the tensor-parallel degree", std::to_string(options_.parallel.tensor_parallel)},
           {"the batch size", std::to_string(options_.batch_size.value_or(0))},

@@ -130,8 +130,10 @@ Model quantized(const Import& import, const Calibration& calibration) {
     model.graph.nodes.push_back(std::move(copy));
   }
   if (model.graph.nodes.size() == import.model.graph.nodes.size()) {
-    fail("{}: calibration met no Conv, Gemm or MatMul with float weights. Is it quantised already?",
-         import.source);
+    fail(
+        "{}: calibration met no Conv, Gemm or MatMul with f32 weights. Is it quantised already, or "
+        "in f16?",
+        import.source);
   }
   drop_unread(model.graph);
   // Before version 4, every initializer had to be an input too.

@@ -44,6 +44,7 @@ void join_filters(const IntegerConv& conv, const T* weights, Range filters, floa
       for (int64_t tap = 0; tap < taps; ++tap) {
         std::array<Narrow, kJoined> word{};
         for (int64_t i = 0; i < kJoined && channel + i < channels; ++i) {
+          // NOLINTNEXTLINE(bugprone-signed-char-misuse): they are numbers.
           word[i] = static_cast<Narrow>(first[i * channel_step + tap]);
         }
         std::memcpy(to++, word.data(), sizeof(word));

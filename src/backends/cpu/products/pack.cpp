@@ -166,17 +166,19 @@ void pair_signed(const int8_t* from, int64_t rows, int64_t columns, int16_t* to)
   pair_any(from, rows, columns, to);
 }
 
-bool finite_any(const float* x, int64_t count) {
+bool moderate_any(const float* x, int64_t count) {
+  // The others then overflow, and give NaN when multiplied by zero.
+  const auto up = hn::Set(d, 0x1p28F);
   hn::Vec<Tag> zeros[] = {hn::Zero(d), hn::Zero(d), hn::Zero(d), hn::Zero(d)};
   int64_t i = 0;
   for (; i + 4 * kLanes <= count; i += 4 * kLanes) {
     IMPEL_UNROLL for (int j = 0; j < 4; ++j) {
-      zeros[j] = hn::MulAdd(hn::LoadU(d, x + i + j * kLanes), hn::Zero(d), zeros[j]);
+      zeros[j] = hn::MulAdd(hn::LoadU(d, x + i + j * kLanes) * up, hn::Zero(d), zeros[j]);
     }
   }
   auto zero = zeros[0] + zeros[1] + zeros[2] + zeros[3];
   for (; i < count; i += kLanes)
-    zero = hn::MulAdd(load_first(d, x + i, count - i), hn::Zero(d), zero);
+    zero = hn::MulAdd(load_first(d, x + i, count - i) * up, hn::Zero(d), zero);
   return hn::AllFalse(d, hn::IsNaN(zero));
 }
 
@@ -199,7 +201,7 @@ HWY_EXPORT(pack_any);
 HWY_EXPORT(pair_floats);
 HWY_EXPORT(pair_unsigned);
 HWY_EXPORT(pair_signed);
-HWY_EXPORT(finite_any);
+HWY_EXPORT(moderate_any);
 HWY_EXPORT(add_any);
 
 void copy_matrix(Matrix from, int64_t rows, int64_t columns, Rows to) {
@@ -222,8 +224,8 @@ void pair_up(const int8_t* from, int64_t rows, int64_t columns, float* to) {
   HWY_DYNAMIC_DISPATCH(pair_signed)(from, rows, columns, reinterpret_cast<int16_t*>(to));
 }
 
-bool are_finite(const float* x, int64_t count) {
-  return HWY_DYNAMIC_DISPATCH(finite_any)(x, count);
+bool are_moderate(const float* x, int64_t count) {
+  return HWY_DYNAMIC_DISPATCH(moderate_any)(x, count);
 }
 
 void add_floats(const float* from, int64_t count, float* to) {

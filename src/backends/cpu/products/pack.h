@@ -16,7 +16,8 @@ void pair_up(const float* from, int64_t rows, int64_t columns, float* to);
 void pair_up(const uint8_t* from, int64_t rows, int64_t columns, float* to);
 void pair_up(const int8_t* from, int64_t rows, int64_t columns, float* to);
 
-[[nodiscard]] bool are_finite(const float* x, int64_t count);
+/// Whether all are numbers below 2^100.
+[[nodiscard]] bool are_moderate(const float* x, int64_t count);
 
 /// to[i] += from[i].
 void add_floats(const float* from, int64_t count, float* to);

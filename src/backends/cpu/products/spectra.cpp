@@ -153,7 +153,8 @@ HWY_INLINE void exchange_row(Pixel* const* pixels, int64_t channels, Spectra lay
   for (; channel + kLanes <= channels; channel += kLanes) {
     exchange<kSide>(Scattered<Pixel>{pixels, channel, kLanes},
                     Spaced<Frequency>{row + column, layout.frequency_step});
-    if ((column += kLanes) == layout.width) {
+    column += kLanes;
+    if (column == layout.width) {
       column = 0;
       row += layout.block_floats();
     }

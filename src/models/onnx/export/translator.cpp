@@ -43,6 +43,7 @@ const char* op_of(Fn fn) {
 }
 
 [[noreturn]] void refuse_op(std::string_view name) {
+  if (name == "compact_matmul") fail("a quantised model cannot be exported. Export the original.");
   fail("cannot export '{}': ONNX has no such op", name);
 }
 
