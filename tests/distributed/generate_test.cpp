@@ -1,5 +1,6 @@
 #include "distributed/ranks.h"
 #include "impel/commands.h"
+#include "impel/ops.h"
 
 namespace impel::test {
 namespace {

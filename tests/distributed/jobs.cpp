@@ -65,7 +65,8 @@ DatasetPtr passages(int64_t samples) {
 
 std::unique_ptr<nn::Module> normalized_network() {
   auto model = std::make_unique<nn::Sequential>();
-  model->add(nn::Conv2d(1, 6, 3));
+  // A bias here would have only rounding for a gradient, which Adam would magnify.
+  model->add(nn::Conv2d(1, 6, 3, {}, nn::Bias::No));
   model->add(nn::BatchNorm(6));
   model->add([](const Tensor& x) { return flatten(gelu(x), 1); });
   model->add(nn::Dropout(0.2));
@@ -83,7 +84,7 @@ std::unique_ptr<nn::Optimizer> optimizer_for(const nn::Module& model, const std:
     return std::make_unique<nn::SGD>(all, nn::SGDOptions{.learning_rate = 0.02, .momentum = 0.9});
   }
   return std::make_unique<nn::LARS>(
-      all, nn::LARSOptions{.learning_rate = 0.02, .weight_decay = 1e-3, .trust = 0.1});
+      all, nn::LARSOptions{.learning_rate = 0.02, .weight_decay = 1e-3, .trust = 0.02});
 }
 
 }  // namespace
