@@ -195,7 +195,9 @@ def check_agreement(name: str, mode: Mode, place: Place, command: list[str]) -> 
     if work.vocabulary:
         impel = results_of(command, name, given, model)
     else:
-        impel = results_of(command, name, {**model.state_dict(), **given})
+        state = {work.impel_name(key): tensor for key, tensor in model.state_dict().items()}
+        impel = results_of(command, name, {**state, **given})
+        impel |= {key: impel[work.impel_name(key)] for key in start}
     step = make_step(work, model, mode, place, (inputs, labels))
     # The next step of a CUDA graph overwrites its results.
     losses = torch.stack([step().detach().to("cpu", copy=True) for _ in impel["losses"]])

@@ -1,4 +1,4 @@
-"""PyTorch's twins of Impel's built-in models, with the same parameter names."""
+"""PyTorch's twins of Impel's built-in models."""
 
 from collections import OrderedDict
 from collections.abc import Callable
@@ -82,6 +82,20 @@ def resnet50() -> Any:
     return torchvision.models.resnet50()
 
 
+def resnet_name(name: str) -> str:
+    """From torchvision's name for a tensor to that of transformers, which Impel uses."""
+    *path, layer, leaf = (
+        name.replace("downsample.0", "conv0").replace("downsample.1", "bn0").split(".")
+    )
+    if layer == "fc":
+        return f"classifier.1.{leaf}"
+    kind = "convolution" if layer.startswith("conv") else "normalization"
+    if not path:
+        return f"resnet.embedder.embedder.{kind}.{leaf}"
+    unit = "shortcut" if layer.endswith("0") else f"layer.{int(layer[-1]) - 1}"
+    return f"resnet.encoder.stages.{int(path[0][-1]) - 1}.layers.{path[1]}.{unit}.{kind}.{leaf}"
+
+
 def bert(layers: int, width: int) -> Any:
     import transformers
 
@@ -122,6 +136,7 @@ class Workload:
     labels_each_place: bool = False
     has_convolutions: bool = False
     is_small: bool = False
+    impel_name: Callable[[str], str] = str  # Of a tensor.
 
     def random_batch(self) -> Batch:
         places = (self.batch_size, *[self.size] * (1 if self.vocabulary else 2))
@@ -147,7 +162,9 @@ class Workload:
 WORKLOADS = {
     "mlp": Workload(mlp, 64, 28, 10, channels=1, is_small=True),
     "cnn": Workload(cnn, 64, 28, 10, channels=1, has_convolutions=True, is_small=True),
-    "resnet50": Workload(resnet50, 8, 224, 1000, channels=3, has_convolutions=True),
+    "resnet50": Workload(
+        resnet50, 8, 224, 1000, channels=3, has_convolutions=True, impel_name=resnet_name
+    ),
     "unet": Workload(Unet, 4, 128, 2, channels=3, labels_each_place=True, has_convolutions=True),
     "bert-base": Workload(partial(bert, 12, 768), 4, 128, 2, vocabulary=30522),
     "bert-large": Workload(partial(bert, 24, 1024), 4, 128, 2, vocabulary=30522),
