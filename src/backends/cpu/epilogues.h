@@ -2,6 +2,7 @@
 #pragma once
 #include <optional>
 
+#include "backends/cpu/find_ending.h"
 #include "backends/cpu/products/resources.h"
 #include "backends/cpu/tiles/program.h"
 
@@ -15,20 +16,20 @@ class EpilogueHints {
   struct Storage {
     std::array<ptrdiff_t, kMostCompanions> companions;
     Ending ending;
+    Requantization requantization;
   };
 
   /// Of a fused launch that has a product, and its `steps`.
   EpilogueHints(const Launch& launch, const std::vector<Step>& steps);
 
+  [[nodiscard]] bool has_ending() const { return ending_ || requantization_; }
   void add_to(Resources& resources, Buffers buffers, Storage& storage) const;
 
  private:
-  void find_ending(const Launch& launch);
-
   const Operand* result_;
   std::vector<Access> companions_;
-  const Operand* bias_ = nullptr;  // Null unless the whole epilogue is an `Ending`.
-  Ending ending_;
+  std::optional<FoundEnding> ending_;
+  std::optional<FoundRequantization> requantization_;
 };
 
 }  // namespace impel::cpu

@@ -47,9 +47,9 @@ Kernel prepare_rows(const std::vector<Step>& steps, const ir::Region& region, in
 
 Kernel prepare_epilogue(const std::vector<Step>& steps, const Launch& launch,
                         const ir::Region::Product& head, int threads) {
-  const Product product = product_for(head.op, head.attrs, launch, threads);
   Sweep sweep(steps, head.type.shape.elements(), false);
   const EpilogueHints hints(launch, steps);
+  const Product product = product_for(head.op, head.attrs, launch, threads, !hints.has_ending());
   const int64_t width = head.type.shape[-1];
   const int64_t scratch = sweep.program().scratch_bytes();
   const int64_t bytes = threads * scratch + product.workspace_bytes;

@@ -125,7 +125,7 @@ MatrixStrides matrix_strides(const Operand& operand) {
 
 // With packed weights, it is the convolution in which each row is a pixel.
 std::optional<Product> packed_matmul_for(const MatmulProblem& matmul, const Launch& launch,
-                                         int threads) {
+                                         int threads, bool sweeps) {
   // With fewer rows the weights are best read in place, and with more, packing costs nothing.
   constexpr int64_t kFewestRows = 5;
   constexpr int64_t kMostRows = 1024;
@@ -140,7 +140,7 @@ std::optional<Product> packed_matmul_for(const MatmulProblem& matmul, const Laun
   }
   ConvProblem problem{.in_channels = by_rows ? matmul.n : matmul.k,
                       .out_channels = by_rows ? matmul.k : matmul.n,
-                      .packed = true};
+                      .packed = true, .sweeps = sweeps};
   problem.axes.back() = {.input = rows, .output = rows};
   return convolution_for(problem, by_rows ? Direction::Backward : Direction::Forward, launch,
                          threads);
@@ -156,7 +156,7 @@ Product half_matmul_for(const MatmulProblem& problem, const Launch& launch, int 
           .share_of_flops = 0.5};
 }
 
-Product matmul_for(const Launch& launch, int threads) {
+Product matmul_for(const Launch& launch, int threads, bool sweeps) {
   const Operand& a = launch.inputs[0];
   const Operand& b = launch.inputs[1];
   const MatmulProblem problem{.m = a.shape()[-2],
@@ -166,7 +166,7 @@ Product matmul_for(const Launch& launch, int threads) {
                               .a = matrix_strides(a),
                               .b = matrix_strides(b)};
   if (a.dtype == DType::BF16) return half_matmul_for(problem, launch, threads);
-  if (auto packed = packed_matmul_for(problem, launch, threads)) return *std::move(packed);
+  if (auto packed = packed_matmul_for(problem, launch, threads, sweeps)) return *std::move(packed);
   return {matmul_workspace(problem, threads),
           [=, &launch](Buffers buffers, float* c, Epilogue epilogue, Resources resources) {
             matmul(problem, data_of<float>(launch.inputs[0], buffers),
@@ -176,10 +176,11 @@ Product matmul_for(const Launch& launch, int threads) {
 
 }  // namespace
 
-Product product_for(Op op, const ir::Attrs& attrs, const Launch& launch, int threads) {
-  if (op == Op::Matmul) return matmul_for(launch, threads);
+Product product_for(Op op, const ir::Attrs& attrs, const Launch& launch, int threads, bool sweeps) {
+  if (op == Op::Matmul) return matmul_for(launch, threads, sweeps);
   ConvProblem problem = conv_problem(std::get<ir::ConvAttrs>(attrs));
   problem.packed = op != Op::ConvWeightGrad && launch.inputs[1].steady;
+  problem.sweeps = sweeps;
   if (op == Op::IntegerConv) return integer_conv_for(problem, launch, threads);
 
   const Direction direction = op == Op::Conv ? Direction::Forward : Direction::Backward;
@@ -193,7 +194,7 @@ Product product_for(Op op, const ir::Attrs& attrs, const Launch& launch, int thr
 }
 
 Kernel prepare_product(const Launch& launch, int threads) {
-  const Product product = product_for(launch.op, launch.attrs, launch, threads);
+  const Product product = product_for(launch.op, launch.attrs, launch, threads, false);
   return {product.workspace_bytes,
           [=, &launch](Buffers buffers, std::byte* workspace) {
             product.run(buffers, data_of<float>(launch.outputs[0], buffers), {},

@@ -13,7 +13,8 @@ struct Product {
   double share_of_flops = 1;
 };
 
+/// `sweeps` is as in `ConvProblem`.
 [[nodiscard]] Product product_for(ir::Op op, const ir::Attrs& attrs, const Launch& launch,
-                                  int threads);
+                                  int threads, bool sweeps);
 
 }  // namespace impel::cpu

@@ -47,25 +47,34 @@ class Walker {
     return stride() == 1 && (is_one_run() || first % run_length() + count <= run_length());
   }
 
-  /// Calls `visit(done, offset, length)` for each run among `count` elements from `first`.
+  /// From the start of one run to that of the next, within a sheet.
+  [[nodiscard]] int64_t run_step() const { return is_one_run() ? 0 : axes_[1].stride; }
+
+  /// Calls `visit(done, offset, runs, length)` for each sheet of evenly spaced, equal runs among
+  /// `count` elements from `first`. Runs may be short, and this divides only once a sheet.
+  template <class Visit>
+  [[gnu::always_inline]] void for_each_sheet(int64_t first, int64_t count,
+                                             const Visit& visit) const {
+    if (is_one_run()) return visit(0, offset_of(first), 1, count);
+    const Axis inner = inner_;
+    const int64_t outer = axes_[1].size;
+    for (int64_t done = 0; done < count;) {
+      const int64_t at = first + done;
+      const int64_t length = std::min(inner.size - at % inner.size, count - done);
+      const int64_t runs =
+          length < inner.size ? 1 : std::min((count - done) / length, outer - at / length % outer);
+      visit(done, offset_of(at), runs, length);
+      done += runs * length;
+    }
+  }
+
+  /// Calls `visit(done, offset, length)` for each run.
   template <class Visit>
   [[gnu::always_inline]] void for_each_run(int64_t first, int64_t count, const Visit& visit) const {
-    if (is_one_run()) return visit(0, offset_of(first), count);
-    const Axis inner = inner_;
-    const Axis outer = axes_[1];
-    // Runs may be short, so divide only when the two innermost axes are used up.
-    for (int64_t done = 0; done < count;) {
-      int64_t skipped = (first + done) % inner.size;
-      int64_t start = offset_of(first + done - skipped);
-      for (int64_t run = (first + done) / inner.size % outer.size; run < outer.size && done < count;
-           ++run) {
-        const int64_t length = std::min(inner.size - skipped, count - done);
-        visit(done, start + skipped * inner.stride, length);
-        done += length;
-        start += outer.stride;
-        skipped = 0;
-      }
-    }
+    const int64_t step = run_step();
+    for_each_sheet(first, count, [&](int64_t done, int64_t offset, int64_t runs, int64_t length) __attribute__((always_inline)) {
+      for (int64_t run = 0; run < runs; ++run) visit(done + run * length, offset + run * step, length);
+    });
   }
 
  private:

@@ -49,9 +49,34 @@ int most_operands(const Node& node) {
          (node.op == Op::Reduce ? 2 : 1);
 }
 
+// The node whose bytes `x` stands for, if it is a dequantised value.
+const Node* bytes_behind(const Value& x) {
+  const Value& base = base_of(x);
+  if (base->op != Op::Map) return nullptr;
+  const Fn fn = base->get<MapAttrs>().fn;
+  const Value& source = base->inputs[0];
+  if (fn == Fn::Cast && is_integer(source.dtype()) && size_of(source.dtype()) == 1) {
+    return base_of(source).node.get();
+  }
+  const bool scales = (fn == Fn::Mul || fn == Fn::Sub) && base->inputs[1]->op == Op::Constant;
+  return scales ? bytes_behind(source) : nullptr;
+}
+
+// Where two quantised branches meet, one has to wait in memory. It should do so as bytes.
+std::unordered_set<const Node*> waiting_bytes(const Graph& graph) {
+  std::unordered_set<const Node*> waiting;
+  for (const NodePtr& node : graph.nodes) {
+    if (node->op != Op::Map || node->inputs.size() != 2) continue;
+    const Node* const a = bytes_behind(node->inputs[0]);
+    const Node* const b = a == nullptr ? nullptr : bytes_behind(node->inputs[1]);
+    if (b != nullptr && a != b) waiting.insert(a->serial < b->serial ? a : b);
+  }
+  return waiting;
+}
+
 class Grouper {
  public:
-  explicit Grouper(const Target& target) : target_(target) {}
+  Grouper(const Graph& graph, const Target& target) : target_(target), stored_(waiting_bytes(graph)) {}
 
   void add(const NodePtr& node, bool merge) {
     const bool joins = merge && (node->op == Op::Map || node->op == Op::Reduce) &&
@@ -67,6 +92,7 @@ class Grouper {
       if (!joins || !absorb(own, source, *node, edges)) open_[source] = false;
     }
     if (joins && node->op == Op::Reduce) join_sibling(own, *node);
+    if (stored_.contains(node.get())) open_[own] = false;
   }
 
   // Whether `node` sums up the rows of an open row kernel, which it cannot join and so would close.
@@ -266,6 +292,7 @@ class Grouper {
   }
 
   const Target& target_;
+  std::unordered_set<const Node*> stored_;  // Each ends its group.
   std::vector<Group> groups_;  // Those absorbed by others are left empty.
   std::vector<bool> open_;
   std::unordered_map<const Node*, Place> places_;
@@ -277,7 +304,7 @@ class Grouper {
 // The total of a loss would close the kernel of its rows before their gradient could join it. So
 // such a node waits, with the rest of the forward pass that needs it, until something else does.
 std::vector<Group> group_nodes(const Graph& graph, const Target& target, bool merge) {
-  Grouper grouper(target);
+  Grouper grouper(graph, target);
   std::vector<NodePtr> waiting;
   std::unordered_set<const Node*> unready;
   const auto catch_up = [&] {

@@ -109,15 +109,14 @@ void attention(const AttentionProblem& problem, const AttentionInputs& inputs, f
   const Rows positions{out, problem.heads * problem.value_depth};
   parallel(plan.score.threads, [&](Worker worker) {
     Attender attender(plan, inputs, resources.workspace, worker.index);
-    const Range tasks = worker.share(problem.batch * problem.heads * blocks);
-    for (int64_t task = tasks.begin; task < tasks.end; ++task) {
+    worker.for_tasks(problem.batch * problem.heads * blocks, [&](int64_t task) {
       const QueryBlock block{.batch = task / blocks / problem.heads,
                              .head = task / blocks % problem.heads,
                              .queries = plan.score.queries_at(task % blocks)};
       const int64_t position = block.batch * problem.queries + block.queries.begin;
       attender.attend(block, positions.from(position, block.head * problem.value_depth),
                       log_sum_exp);
-    }
+    });
   });
 }
 

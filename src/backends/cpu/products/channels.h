@@ -19,6 +19,7 @@ class Channels {
 
   [[nodiscard]] int64_t results() const { return results_; }
   [[nodiscard]] int64_t sources() const { return sources_; }
+  [[nodiscard]] bool is_depthwise() const { return depthwise_; }
   /// How many source channels each result channel sums over.
   [[nodiscard]] int64_t depth() const { return depth_; }
   /// In the weights, from one of those to the next (row), and between result channels (column).
@@ -37,6 +38,7 @@ class Channels {
   int64_t results_;
   int64_t sources_;
   int64_t depth_;
+  int64_t group_results_;
   int64_t group_weights_;
   Strides2 weight_strides_;
   int64_t panel_width_;

@@ -13,6 +13,7 @@ struct ConvOperands {
   /// As in `Resources`.
   std::span<const ptrdiff_t> companions;
   const Ending* ending;
+  const Requantization* requantization;
 };
 
 struct ConvKernel {

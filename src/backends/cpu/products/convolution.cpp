@@ -66,7 +66,7 @@ Packing conv_packing(const ConvProblem& problem, Direction direction) {
 void convolve(const ConvProblem& problem, Direction direction, const float* source, const float* w,
               float* result, Epilogue epilogue, Resources resources) {
   kernel_of(problem).run(problem, direction,
-                         {source, w, result, epilogue, resources.companions, resources.ending},
+                         {source, w, result, epilogue, resources.companions, resources.ending, resources.requantization},
                          resources);
 }
 

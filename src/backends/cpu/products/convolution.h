@@ -37,6 +37,7 @@ struct ConvProblem {
   ConvMethod method = ConvMethod::Direct;
   Elements elements = Elements::Floats;  ///< Others only where it is direct and forward.
   bool packed = false;                   ///< Whether `w` is as `conv_packing` left it.
+  bool sweeps = false;  ///< Whether there will be an epilogue that no ending stands for.
 
   /// Of one of the axes' sizes.
   [[nodiscard]] int64_t product_of(int64_t ConvAxis::* size) const {

@@ -13,6 +13,23 @@
 namespace impel::cpu {
 namespace {
 
+/// Whole tiles of either height. A strip also takes the few pixels that would be left over.
+constexpr int64_t kStripRows = std::lcm(kTileRows, kMostTileRows);
+constexpr int64_t kMostStripRows = kStripRows + kTileRows;
+
+constexpr auto kDenseRows = [] {
+  std::array<int64_t, kMostStripRows> offsets{};
+  for (int64_t i = 0; i < kMostStripRows; ++i) offsets[i] = i * kMostTileColumns;
+  return offsets;
+}();
+
+template <class Visit>
+void for_strips(int64_t pixels, const Visit& visit) {
+  int64_t first = 0;
+  for (; pixels - first > kMostStripRows; first += kStripRows) visit(Range{first, first + kStripRows});
+  visit(Range{first, pixels});
+}
+
 struct Plan {
   Plan(const ConvProblem& problem, Direction direction, int most_threads);
 
@@ -22,6 +39,7 @@ struct Plan {
   }
 
   bool packed;
+  bool sweeps;
   Windows windows;
   Channels channels;
   int threads;
@@ -65,29 +83,34 @@ void choose_parts(Plan& plan) {
 
 /// Cuts each thread's part into a few, so that a thread that is ahead can take over some.
 void refine_parts(Plan& plan) {
-  // In multiply-adds: tens of microseconds, beside which starting a task costs nothing.
-  constexpr double kLeastTask = 1 << 22;
-  constexpr double kMostCuts = 6;
-  // The epilogue is slow on narrower rows.
+  // In multiply-adds: ten microseconds or so, beside which starting a task costs little.
+  constexpr double kLeastTask = 1 << 20;
+  constexpr double kMostCuts = 8;
+  // Finishing an element, and a step that loads its own operand, cost so many.
+  constexpr int64_t kFinishCost = 32;
+  constexpr int64_t kDepthwiseCost = 4;
+  // An epilogue's sweep is slow on narrower rows.
   constexpr int64_t kLeastColumns = 128;
   if (plan.threads == 1) return;
-  const int64_t weights = plan.channels.panels() * plan.channels.panel_width() *
-                          plan.channels.depth() * plan.windows.taps();
-  const double work = 1.0 * weights * plan.windows.pixels() / plan.threads;
+  const int64_t width = plan.channels.panels() * plan.channels.panel_width();
+  const int64_t steps = plan.channels.depth() * plan.windows.taps();
+  const int64_t cost = steps * (plan.channels.is_depthwise() ? kDepthwiseCost : 1) + kFinishCost;
+  const double work = 1.0 * width * cost * plan.windows.pixels() / plan.threads;
   const auto most_cuts = static_cast<int64_t>(std::clamp<double>(work / kLeastTask, 1, kMostCuts));
   if (plan.panel_parts > 1) {
-    const int64_t columns = plan.channels.results() / plan.panel_parts;
-    plan.panel_parts *= std::clamp<int64_t>(columns / kLeastColumns, 1, most_cuts);
+    const int64_t most = plan.sweeps ? width / kLeastColumns : plan.channels.panels();
+    plan.panel_parts = std::clamp(most, plan.panel_parts, plan.panel_parts * most_cuts);
     return;
   }
   // Each cut fetches the weights again, or packs them, unless they are all one block.
-  const int64_t least_pixels = weights <= level2_floats() / 2 ? 48 : plan.packed ? 192 : 768;
+  const int64_t least_pixels = width * steps <= level2_floats() / 2 ? 24 : plan.packed ? 192 : 768;
   const int64_t pixels = plan.windows.pixels() / plan.pixel_parts;
   plan.pixel_parts *= std::clamp<int64_t>(pixels / least_pixels, 1, most_cuts);
 }
 
 Plan::Plan(const ConvProblem& problem, Direction direction, int most_threads)
     : packed(problem.packed),
+      sweeps(problem.sweeps),
       windows(problem, direction),
       channels(problem, direction, windows.taps()) {
   const int64_t row_floats = windows.taps() * channels.panel_width();
@@ -166,15 +189,17 @@ class Convolver {
             pixel_part, plan_.pixel_parts, plan_.block_pixels, [&](const PixelBlock& block) {
               windows_.for_regions(block,
                                    [&](const Region& each) { multiply(each, panels, depth); });
-              if (is_last && operands_.epilogue && operands_.ending == nullptr) {
-                operands_.epilogue(worker_, block.pixels, columns);
-              }
+              if (is_last && sweeps()) operands_.epilogue(worker_, block.pixels, columns);
             });
       });
     });
   }
 
  private:
+  [[nodiscard]] bool sweeps() const {
+    return operands_.epilogue && operands_.ending == nullptr && operands_.requantization == nullptr;
+  }
+
   void supply(Range panels, Range depth) {
     if (!plan_.packed) {
       const std::array block{panels.begin, panels.end, depth.begin};
@@ -199,14 +224,13 @@ class Convolver {
               .accumulate = depth.begin > 0,
               .ahead = plan_.packed ? &ahead_ : nullptr};
     const bool is_last = depth.end == channels_.depth();
-    const Ending* const ending = is_last ? operands_.ending : nullptr;
-    if (is_last) tile.companions = operands_.companions;
+    if (is_last) {
+      tile.ending = operands_.ending;
+      tile.companions = operands_.companions;
+    }
     const int64_t pixels = list_pixels(region);
     // A few whole tiles meet all panels in turn, so that pixels are read and written in order.
-    const int64_t strip = panels.size() == 1 && !plan_.streams
-                              ? pixels
-                              : even_block(pixels, std::lcm(kTileRows, kMostTileRows), kTileRows);
-    for_blocks({0, pixels}, strip, [&](Range rows) {
+    for_strips(pixels, [&](Range rows) {
       tile.a_rows = source_rows_ + rows.begin;
       tile.c_rows = result_rows_ + rows.begin;
       if (plan_.streams) {
@@ -221,11 +245,34 @@ class Convolver {
         tile.b = weights_ + i * plan_.panel_floats;
         tile.c = operands_.result + panel.columns.begin;
         tile.columns = panel.columns.size();
-        if (ending != nullptr)
-          tile.ending = {ending->bias + panel.columns.begin, ending->least, ending->most};
+        tile.first_column = panel.columns.begin;
+        const Strip strip{tile.c_rows, rows.size(), panel.columns};
+        if (is_last && operands_.requantization != nullptr) {
+          multiply_into_bytes(channels_.kernels(panel), strip, tile);
+          continue;
+        }
         multiply_rows(channels_.kernels(panel), rows.size(), tile);
+        if (tile.ending != nullptr && tile.ending->activation != Activation::None) {
+          activate(tile.ending->activation, operands_.result, strip);
+        }
       }
     });
+  }
+
+  /// Sums that are made in one go never leave the first-level cache.
+  void multiply_into_bytes(const KernelsByHeight<Tile>& kernels, const Strip& strip, Tile tile) {
+    const Requantization& how = *operands_.requantization;
+    for (int64_t i = 0; i < strip.height; ++i) {
+      __builtin_prefetch(how.result + strip.rows[i] + strip.columns.begin, 1);
+      if (how.addend != nullptr) __builtin_prefetch(how.addend + strip.rows[i] + strip.columns.begin);
+    }
+    alignas(kLineBytes) std::array<float, kMostStripRows * kMostTileColumns> sums;
+    if (!tile.accumulate) {
+      tile.c = sums.data();
+      tile.c_rows = kDenseRows.data();
+    }
+    multiply_rows(kernels, strip.height, tile);
+    requantize(how, tile.c, tile.c_rows, strip);
   }
 
   int64_t list_pixels(const Region& region) {

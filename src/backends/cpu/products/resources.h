@@ -2,21 +2,14 @@
 #pragma once
 #include <cstddef>
 #include <functional>
-#include <limits>
 #include <span>
 #include <string>
 
+#include "backends/cpu/products/endings.h"
 #include "base/function_ref.h"
 #include "base/threads.h"
 
 namespace impel::cpu {
-
-/// The commonest epilogue: a bias for each column, and then bounds, which keep a NaN.
-struct Ending {
-  const float* bias = nullptr;
-  float least = -std::numeric_limits<float>::infinity();
-  float most = std::numeric_limits<float>::infinity();
-};
 
 /// Kernels never allocate. The workspace is 64-byte aligned and dirty, and as large as the kernel
 /// asked for with the same `threads`.
@@ -26,12 +19,15 @@ struct Resources {
   /// How many bytes from the result lie the arrays of its shape that the epilogue will go through.
   /// They are fetched while the multipliers work.
   std::span<const ptrdiff_t> companions;
-  /// If set, it is all that the epilogue does, and a kernel may do that in registers instead.
+  /// If either is set, it is all that the epilogue does, and a kernel may do that instead.
   const Ending* ending = nullptr;
+  const Requantization* requantization = nullptr;
 
-  /// For a product of narrow elements within this one, whose tiles have no ending.
+  /// For a product within this one.
   [[nodiscard]] Resources past(int64_t bytes) const {
-    return {threads, workspace + bytes, companions};
+    Resources rest = *this;
+    rest.workspace += bytes;
+    return rest;
   }
 };
 

@@ -9,6 +9,7 @@
 #define HWY_TARGET_INCLUDE "backends/cpu/products/tile.cpp"
 #include <hwy/foreach_target.h>
 
+#include "backends/cpu/simd/math-inl.h"
 #include "backends/cpu/simd/partial-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -67,34 +68,35 @@ HWY_INLINE void store(const Vector (&sums)[kRows][kVectors], const Tile& tile, f
   }
 }
 
-// x86's own give their second operand if it is NaN, or equal to the first.
-HWY_INLINE Vector within(Vector least, Vector most, Vector x) {
-#if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2
-  return hn::Min(most, hn::Max(least, x));
-#else
-  x = hn::IfThenElse(least > x, least, x);
-  return hn::IfThenElse(most < x, most, x);
-#endif
+/// Adds what starts at `row_of(i)` to each row, whose last vector has `last` lanes.
+template <int kRows, int kVectors, class RowOf>
+HWY_INLINE void add_rows(Vector (&sums)[kRows][kVectors], int64_t last, const RowOf& row_of) {
+  IMPEL_UNROLL for (int i = 0; i < kRows; ++i) {
+    const float* const row = row_of(i);
+    IMPEL_UNROLL for (int j = 0; j < kVectors; ++j) {
+      sums[i][j] += load_first(d, row + j * kLanes, j == kVectors - 1 ? last : kLanes);
+    }
+  }
 }
 
 template <int kRows, int kVectors>
-HWY_INLINE void store_ended(const Vector (&sums)[kRows][kVectors], const Tile& tile, int64_t column,
+HWY_INLINE void store_ended(Vector (&sums)[kRows][kVectors], const Tile& tile, int64_t column,
                             int64_t last) {
-  const Vector least = hn::Set(d, tile.ending.least);
-  const Vector most = hn::Set(d, tile.ending.most);
-  const bool accumulate = tile.accumulate;
-  const float* const biases = tile.ending.bias + column;
-  float* const c = tile.c + column;
+  const Ending& ending = *tile.ending;
   const int64_t* const c_rows = tile.c_rows;
-  IMPEL_UNROLL for (int i = 0; i < kRows; ++i) {
-    IMPEL_UNROLL for (int j = 0; j < kVectors; ++j) {
-      const int64_t count = j == kVectors - 1 ? last : kLanes;
-      float* const to = c + c_rows[i] + j * kLanes;
-      const Vector sum = accumulate ? sums[i][j] + load_first(d, to, count) : sums[i][j];
-      store_first(within(least, most, sum + load_first(d, biases + j * kLanes, count)), d, to,
-                  count);
-    }
+  float* const c = tile.c + column;
+  column += tile.first_column;
+  if (tile.accumulate) add_rows(sums, last, [&](int i) { return c + c_rows[i]; });
+  if (ending.bias != nullptr) add_rows(sums, last, [&](int) { return ending.bias + column; });
+  if (ending.addend != nullptr) {
+    add_rows(sums, last, [&](int i) { return ending.addend + c_rows[i] + column; });
   }
+  const Vector least = hn::Set(d, ending.bounds.least);
+  const Vector most = hn::Set(d, ending.bounds.most);
+  IMPEL_UNROLL for (int i = 0; i < kRows; ++i) {
+    IMPEL_UNROLL for (int j = 0; j < kVectors; ++j) sums[i][j] = within(least, most, sums[i][j]);
+  }
+  store(sums, tile, c, last, false);
 }
 
 /// The sum of the products of each lane's two halves.
@@ -178,7 +180,7 @@ void outer_tile(const Tile& tile) {
   // The common cases get code without branches.
   const int64_t last = tile.columns - (kVectors - 1) * kLanes;
   if constexpr (kElements == Elements::Floats) {
-    if (tile.ending.bias != nullptr) return store_ended(results, tile, 0, last);
+    if (tile.ending != nullptr) return store_ended(results, tile, 0, last);
   }
   if (last < kLanes) return store(results, tile, tile.c, last & (kLanes - 1), tile.accumulate);
   if (tile.accumulate) return store(results, tile, tile.c, kLanes, true);
@@ -207,7 +209,7 @@ HWY_INLINE void sum_columns(const Tile& tile, int64_t column, int64_t last) {
       if (--k == 0) break;
     }
   }
-  if (tile.ending.bias != nullptr) return store_ended(sums, tile, column, last);
+  if (tile.ending != nullptr) return store_ended(sums, tile, column, last);
   store(sums, tile, tile.c + column, last, tile.accumulate);
 }
 

@@ -13,6 +13,8 @@ namespace impel::cpu {
 /// The height of the widest tile on every target. Narrower ones have room for `kMostTileRows`.
 inline constexpr int kTileRows = 6;
 inline constexpr int kMostTileRows = 8;
+/// On any target, but for a depthwise tile.
+inline constexpr int64_t kMostTileColumns = 64;
 
 /// A stretch of the summed axis: `depth` > 0 steps, starting at these offsets into `a` and `b`.
 struct Segment {
@@ -48,7 +50,8 @@ struct Tile {
   int64_t columns = 0;
   bool accumulate = false;  ///< Add to `c` instead of overwriting it.
   Ahead* ahead = nullptr;
-  Ending ending;  ///< Applied to floats if it has a bias, which starts at this tile's first column.
+  const Ending* ending = nullptr;  ///< Applied to floats, but for its activation.
+  int64_t first_column = 0;        ///< Where `c` is among the ending's columns.
   std::span<const ptrdiff_t> companions;  ///< As in `Resources`, and to be fetched now.
 };
 

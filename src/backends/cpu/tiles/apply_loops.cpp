@@ -8,7 +8,6 @@
 #include <hwy/contrib/math/math-inl.h>
 
 #include <cmath>
-#include <numbers>
 
 #include "backends/cpu/simd/math-inl.h"
 #include "backends/cpu/tiles/lanes.h"
@@ -85,28 +84,12 @@ HWY_INLINE V number(double value) { return hn::Set(kD, static_cast<float>(value)
 
 HWY_INLINE V truth(hn::Mask<Floats> holds) { return hn::IfThenElseZero(holds, number(1)); }
 
-HWY_INLINE V sigmoid(V x) {
-  // exp(-|x|) cannot overflow, and keeps the small side's digits.
-  const V small = vector_exp(kD, hn::Neg(hn::Abs(x)));
-  return hn::IfThenElse(hn::Lt(x, number(0)), small, number(1)) / (small + number(1));
-}
-
 HWY_INLINE V log1p(V x) {
   // The quotient undoes the rounding of 1 + x.
   const V rounded = x + number(1);
   const V corrected = vector_log(kD, rounded) * (x / (rounded - number(1)));
   return hn::IfThenElse(hn::Or(hn::Eq(rounded, number(1)), hn::Eq(x, number(kInfinity))), x,
                         corrected);
-}
-
-HWY_INLINE V gelu(V x) {
-  return x * number(0.5) * (vector_erf(kD, x * number(1 / std::numbers::sqrt2)) + number(1));
-}
-
-HWY_INLINE V gelu_tanh(V x) {
-  // (1 + tanh u) / 2 is sigmoid(2 u), and this is 2 sqrt(2 / pi).
-  constexpr double kSlope = 2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
-  return x * sigmoid(x * hn::MulAdd(x * x, number(0.044715 * kSlope), number(kSlope)));
 }
 
 // Highway's sine and cosine hold only for moderate arguments, so the C library takes the others.
@@ -148,9 +131,9 @@ ApplyLoop* real_loop(Fn fn) {
     case Fn::Cos: return vectors([](V a) HWY_ATTR { return circular<false>(a); });
     case Fn::Tanh: return vectors([](V a) HWY_ATTR { return vector_tanh(kD, a); });
     case Fn::Erf: return vectors([](V a) HWY_ATTR { return vector_erf(kD, a); });
-    case Fn::Sigmoid: return vectors([](V a) HWY_ATTR { return sigmoid(a); });
-    case Fn::Gelu: return vectors([](V a) HWY_ATTR { return gelu(a); });
-    case Fn::GeluTanh: return vectors([](V a) HWY_ATTR { return gelu_tanh(a); });
+    case Fn::Sigmoid: return vectors([](V a) HWY_ATTR { return vector_sigmoid(kD, a); });
+    case Fn::Gelu: return vectors([](V a) HWY_ATTR { return vector_gelu(kD, a); });
+    case Fn::GeluTanh: return vectors([](V a) HWY_ATTR { return vector_gelu_tanh(kD, a); });
     case Fn::Pow: return blocks<float, float>([](float a, float b) { return std::pow(a, b); });
     // Highway's own "not equal" is false for NaN.
     case Fn::NotEqual:

@@ -6,6 +6,7 @@
 #define HWY_TARGET_INCLUDE "backends/cpu/tiles/chains.cpp"
 #include <hwy/foreach_target.h>
 
+#include "backends/cpu/simd/math-inl.h"
 #include "backends/cpu/simd/partial-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -97,14 +98,6 @@ HWY_INLINE V extreme(V a, V b) {
 #endif
 }
 
-HWY_INLINE V nearest(V a) {
-#if HWY_TARGET == HWY_SCALAR
-  return all(__builtin_rintf(hn::GetLane(a)));
-#else
-  return hn::Round(a);
-#endif
-}
-
 // Floats beyond an i32 are multiples of 256, but those beyond an i64 become its greatest value.
 template <bool kSigned>
 HWY_INLINE V to_byte(V a) {
@@ -127,7 +120,7 @@ const LinkCodes* find_codes(Fn fn) {
     case Fn::Neg: return codes([](V a) HWY_ATTR { return hn::Neg(a); });
     case Fn::Abs: return codes([](V a) HWY_ATTR { return hn::Abs(a); });
     case Fn::Relu: return codes([](V a) HWY_ATTR { return hn::IfThenZeroElse(a < all(0), a); });
-    case Fn::Round: return codes([](V a) HWY_ATTR { return nearest(a); });
+    case Fn::Round: return codes([](V a) HWY_ATTR { return nearest(kD, a); });
     case Fn::Sqrt: return codes([](V a) HWY_ATTR { return hn::Sqrt(a); });
     case Fn::Add: return codes([](V a, V b) HWY_ATTR { return a + b; });
     case Fn::Sub: return codes([](V a, V b) HWY_ATTR { return a - b; });

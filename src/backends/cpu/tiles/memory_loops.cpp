@@ -41,22 +41,34 @@ struct Brain : Plain<uint16_t, float> {
 };
 
 template <class Format>
+HWY_INLINE void load_run(const typename Format::Stored* from, int64_t stride, int64_t length,
+                         typename Format::Lane* to, int64_t to_stride) {
+  if (stride == 1 && to_stride == 1) {
+#pragma omp simd
+    for (int64_t i = 0; i < length; ++i) to[i] = Format::widen(from[i]);
+  } else if (stride == 0 && to_stride == 1) {
+    const auto value = Format::widen(*from);
+#pragma omp simd
+    for (int64_t i = 0; i < length; ++i) to[i] = value;
+  } else {
+#pragma GCC unroll 4
+    for (int64_t i = 0; i < length; ++i) to[i * to_stride] = Format::widen(from[i * stride]);
+  }
+}
+
+template <class Format>
 void load(const Walker& walker, const std::byte* memory, int64_t first, int64_t count,
           std::byte* lanes) {
   const int64_t stride = walker.stride();
-  walker.for_each_run(first, count, [&](int64_t done, int64_t offset, int64_t length) {
+  const int64_t step = walker.run_step();
+  walker.for_each_sheet(first, count, [&](int64_t done, int64_t offset, int64_t runs, int64_t length) HWY_ATTR {
     const auto* from = reinterpret_cast<const typename Format::Stored*>(memory) + offset;
     auto* to = reinterpret_cast<typename Format::Lane*>(lanes) + done;
-    if (stride == 1) {
-#pragma omp simd
-      for (int64_t i = 0; i < length; ++i) to[i] = Format::widen(from[i]);
-    } else if (stride == 0) {
-      const auto value = Format::widen(*from);
-#pragma omp simd
-      for (int64_t i = 0; i < length; ++i) to[i] = value;
+    // Very short runs, such as a pixel's colours, are read across.
+    if (length < kLaneBlock / 2 && length < runs) {
+      for (int64_t i = 0; i < length; ++i) load_run<Format>(from + i * stride, step, runs, to + i, length);
     } else {
-#pragma GCC unroll 4
-      for (int64_t i = 0; i < length; ++i) to[i] = Format::widen(from[i * stride]);
+      for (int64_t i = 0; i < runs; ++i) load_run<Format>(from + i * step, stride, length, to + i * length, 1);
     }
   });
 }
