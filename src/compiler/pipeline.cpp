@@ -29,8 +29,11 @@ Plan build_plan(Graph graph, const Target& target, WorkspaceSize workspace_size,
                 const PipelineOptions& options) {
   const auto run = [&](std::string_view name, const auto& pass, const auto&... arguments) {
     try {
-      graph = pass(graph, arguments...);
-      if (options.verify) ir::verify(graph);
+      Graph next = pass(graph, arguments...);
+      const bool is_new =
+          name == "trace" || next.nodes != graph.nodes || next.outputs() != graph.outputs();
+      graph = std::move(next);
+      if (options.verify && is_new) ir::verify(graph);
     } catch (const Error& error) {
       // The graph was checked as it was built, so the fault is ours.
       fail<InternalError>("internal error in the pass '{}': {}", name, error.what());

@@ -34,6 +34,7 @@ Graph widen(const Graph& graph, const Target& target, bool is_mixed) {
     }
     // Later integer inputs are indices and masks, which keep their types.
     if (!is_float(wide[0].dtype())) wide[0] = cast(wide[0], DType::I64);
+    if (wide == inputs) return {};
 
     Values outputs = rebuild(node, std::move(wide));
     for (size_t i = 0; i < outputs.size(); ++i) outputs[i] = cast(outputs[i], node.types[i].dtype);

@@ -1,11 +1,11 @@
 #include "ir/graph.h"
 
 #include <algorithm>
-#include <unordered_set>
 
 #include "base/fail.h"
 #include "base/format.h"
 #include "ir/build.h"
+#include "ir/node_table.h"
 #include "ir/op_record.h"
 
 namespace impel::ir {
@@ -31,34 +31,37 @@ Graph Graph::with_outputs(const Values& outputs) const {
 }
 
 Graph rewrite(const Graph& graph, Rule rule) {
-  std::unordered_map<const Node*, Values> rewritten;
-  rewritten.reserve(graph.nodes.size());
-  const auto translate = [&](Values values) {
-    for (Value& value : values) {
-      const auto found = rewritten.find(value.node.get());
-      if (found != rewritten.end()) value = found->second[value.index];
+  NodeTable<size_t> rewritten(graph.nodes.size());  // Where its outputs start in `made`.
+  Values made;
+  const auto translate = [&](const Values& values) {
+    Values translated;
+    translated.reserve(values.size());
+    for (const Value& value : values) {
+      const size_t* const first = rewritten.find(*value.node);
+      translated.push_back(first == nullptr ? value : made[*first + value.index]);
     }
-    return values;
+    return translated;
   };
   // Until a rule first applies, the old nodes will do: they are still in order.
-  bool changed = false;
   for (const NodePtr& node : graph.nodes) {
+    if (node->op == Op::Input) continue;
     const PhaseScope phase(node->phase);
-    Values inputs = changed ? translate(node->inputs) : node->inputs;
-    Values outputs = node->op == Op::Input ? Values{} : rule(*node, inputs);
-    changed = changed || !outputs.empty();
-    if (!changed || node->op == Op::Input) continue;
+    Values inputs = made.empty() ? Values{} : translate(node->inputs);
+    Values outputs = rule(*node, made.empty() ? node->inputs : inputs);
+    if (outputs.empty() && made.empty()) continue;
     if (outputs.empty()) outputs = rebuild(*node, std::move(inputs));
     if (!std::ranges::equal(outputs, node->types, {}, &Value::type)) {
       fail<InternalError>("a rewrite changed the type of a {} node", record(node->op).name);
     }
-    rewritten.emplace(node.get(), std::move(outputs));
+    rewritten.insert(*node, made.size());
+    std::ranges::move(outputs, std::back_inserter(made));
   }
-  return changed ? graph.with_outputs(translate(graph.outputs())) : graph;
+  return made.empty() ? graph : graph.with_outputs(translate(graph.outputs()));
 }
 
 std::unordered_map<Value, int> count_uses(const Graph& graph) {
   std::unordered_map<Value, int> uses;
+  uses.reserve(graph.nodes.size());
   for (const NodePtr& node : graph.nodes) {
     for (const Value& input : node->inputs) ++uses[input];
   }
@@ -87,25 +90,25 @@ bool same_structure(const Graph& a, const Graph& b) {
 }
 
 void verify(const Graph& graph) {
-  std::unordered_set<const Node*> defined;
+  NodeTable<bool> defined(graph.nodes.size());
   const auto check_defined = [&](const Values& values, std::string_view user) {
     for (const Value& value : values) {
-      if (!defined.contains(value.node.get()) || value.index >= std::ssize(value->types)) {
+      if (defined.find(*value.node) == nullptr || value.index >= std::ssize(value->types)) {
         fail<InternalError>("{} uses a value that is not defined before it", user);
       }
     }
   };
-  for (const Value& input : graph.inputs) defined.insert(input.node.get());
+  for (const Value& input : graph.inputs) defined.insert(*input.node);
   for (const NodePtr& node : graph.nodes) {
     const OpRecord& op = record(node->op);
-    if (node->op == Op::Data || (node->op == Op::Input && !defined.contains(node.get()))) {
+    if (node->op == Op::Data || (node->op == Op::Input && defined.find(*node) == nullptr)) {
       fail<InternalError>("the graph reads data that is not among its inputs");
     }
     check_defined(node->inputs, op.name);
     if (op.infer(node->inputs, node->attrs) != node->types) {
       fail<InternalError>("a {} node breaks its shape rule", op.name);
     }
-    defined.insert(node.get());
+    defined.insert(*node);
   }
   check_defined(graph.outputs(), "an output");
   for (const Update& update : graph.updates) {

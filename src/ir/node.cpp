@@ -2,7 +2,7 @@
 
 #include <algorithm>
 #include <atomic>
-#include <unordered_set>
+#include <queue>
 
 #include "ir/op_record.h"
 
@@ -70,18 +70,23 @@ Types types_of(const Values& values) {
 }
 
 std::vector<NodePtr> ancestors(const Values& roots, uint64_t since) {
-  std::vector<NodePtr> nodes;
-  std::unordered_set<const Node*> seen;
+  // The newest comes out first, and by then all its readers have, so each node is met in one run.
+  using Entry = std::pair<uint64_t, const NodePtr*>;
+  std::priority_queue<Entry> reached;
   const auto reach = [&](const Values& values) {
     for (const Value& value : values) {
-      if (value->serial >= since && seen.insert(value.node.get()).second) {
-        nodes.push_back(value.node);
-      }
+      if (value->serial >= since) reached.emplace(value->serial, &value.node);
     }
   };
-  reach(roots);
-  for (size_t visited = 0; visited < nodes.size();) reach(nodes[visited++]->inputs);
-  std::ranges::sort(nodes, {}, [](const NodePtr& node) { return node->serial; });
+  std::vector<NodePtr> nodes;
+  for (reach(roots); !reached.empty();) {
+    const NodePtr& node = *reached.top().second;
+    reached.pop();
+    if (!nodes.empty() && nodes.back() == node) continue;
+    nodes.push_back(node);
+    reach(node->inputs);
+  }
+  std::ranges::reverse(nodes);
   return nodes;
 }
 

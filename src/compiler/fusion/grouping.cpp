@@ -76,7 +76,8 @@ std::unordered_set<const Node*> waiting_bytes(const Graph& graph) {
 
 class Grouper {
  public:
-  Grouper(const Graph& graph, const Target& target) : target_(target), stored_(waiting_bytes(graph)) {}
+  Grouper(const Graph& graph, const Target& target)
+      : target_(target), stored_(waiting_bytes(graph)) {}
 
   void add(const NodePtr& node, bool merge) {
     const bool joins = merge && (node->op == Op::Map || node->op == Op::Reduce) &&
@@ -293,7 +294,7 @@ class Grouper {
 
   const Target& target_;
   std::unordered_set<const Node*> stored_;  // Each ends its group.
-  std::vector<Group> groups_;  // Those absorbed by others are left empty.
+  std::vector<Group> groups_;               // Those absorbed by others are left empty.
   std::vector<bool> open_;
   std::unordered_map<const Node*, Place> places_;
   std::unordered_map<const Node*, const Node*> last_sums_;  // Of those whose kernels read an array.
