@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <utility>
 
 #include "base/arithmetic.h"
 #include "base/fail.h"
@@ -32,6 +33,21 @@ std::shared_ptr<std::byte> allocate(int64_t bytes) {
   }
   if (huge) madvise(block, bytes, MADV_HUGEPAGE);
   return {static_cast<std::byte*>(block), std::free};
+}
+
+std::shared_ptr<std::byte> allocate_among_others(int64_t bytes) {
+  constexpr int64_t kSlab = 16 * kHugePage;
+  // A small model would pay more for a huge page than it gains.
+  constexpr int64_t kLeast = 64 << 10;
+  if (bytes < kLeast || bytes >= 2 * kHugePage) return allocate(bytes);
+  thread_local std::weak_ptr<std::byte> latest;
+  thread_local int64_t used = 0;
+  std::shared_ptr<std::byte> slab = latest.lock();
+  if (!slab || used + bytes > kSlab) {
+    latest = slab = allocate(kSlab);
+    used = 0;
+  }
+  return {slab, slab.get() + std::exchange(used, used + round_up(bytes, kAlignment))};
 }
 
 Reservation::Reservation(int64_t capacity)

@@ -11,6 +11,10 @@ inline constexpr int64_t kAlignment = 64;
 /// Dirty memory, aligned to `kAlignment`. Throws `RunError` if there is not enough.
 [[nodiscard]] std::shared_ptr<std::byte> allocate(int64_t bytes);
 
+/// Likewise, but packed together with its kind, so that all lie in huge pages. The memory goes back
+/// only with that of its neighbours, so it is for what is made together and dropped together.
+[[nodiscard]] std::shared_ptr<std::byte> allocate_among_others(int64_t bytes);
+
 /// A range of addresses that takes memory only as far as it has been grown, so growing never moves
 /// it.
 class Reservation {

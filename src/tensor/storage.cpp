@@ -79,7 +79,7 @@ const std::byte* Storage::packed(const runtime::PackedInput& wanted) {
   for (const auto& [form, copy] : packed_) {
     if (form == wanted.form) return copy.get();
   }
-  const Memory copy = allocate(wanted.bytes);
+  const Memory copy = allocate_among_others(wanted.bytes);
   wanted.pack(plain.data(), copy.get());
   // Most often nothing reads the file's pages again.
   if (!writable_) release_if_mapped(plain);
