@@ -65,6 +65,73 @@ TEST(OnnxQuantized, ProductsInIntegersAreThoseOfTheDequantisedOperands) {
   }
 }
 
+// Two convolutions of `x` that each end in bytes, and whose sum does too.
+Graph residual_in_bytes(int64_t channels, int64_t width, bool with_relu) {
+  Graph graph{.inputs = {port("x", {2, channels, 5, 7})}, .outputs = {{"y"}}};
+  const auto round_trip = [&](const std::string& name, float step, uint8_t zero) {
+    graph.initializers.push_back(number(name + "_step", step));
+    graph.initializers.push_back(to_stored(name + "_zero", scalar(zero)));
+    graph.nodes.push_back(
+        {"QuantizeLinear", {name, name + "_step", name + "_zero"}, {name + "_codes"}});
+    graph.nodes.push_back({"DequantizeLinear",
+                           {name + "_codes", name + "_step", name + "_zero"},
+                           {name + "_rounded"}});
+  };
+  round_trip("x", 0.013F, 0);
+  for (const auto& [name, taps] : {std::pair<std::string, int64_t>{"main", 3}, {"side", 1}}) {
+    const Shape filters{width, channels, taps, taps};
+    graph.initializers.push_back(
+        to_stored(name + "_w", test::make(test::whole(filters, -128, 128).as(DType::I8))));
+    graph.initializers.push_back(
+        weight(name + "_steps", {width}, 0.001 / channels, 0.01 / channels));
+    graph.initializers.push_back(weight(name + "_bias", {width}));
+    graph.nodes.push_back({"DequantizeLinear",
+                           {name + "_w", name + "_steps"},
+                           {name + "_filters"},
+                           {int_attribute("axis", 0)}});
+    graph.nodes.push_back({"Conv",
+                           {"x_rounded", name + "_filters", name + "_bias"},
+                           {name},
+                           {ints_attribute("pads", Dims(4, taps / 2))}});
+    round_trip(name, taps == 1 ? 0.011F : 0.017F, taps == 1 ? 140 : 101);
+  }
+  graph.nodes.push_back({"Add", {"main_rounded", "side_rounded"}, {"sum"}});
+  graph.nodes.push_back({with_relu ? "Relu" : "Identity", {"sum"}, {"out"}});
+  round_trip("out", 0.019F, 60);
+  graph.nodes.push_back(
+      {"Transpose", {"out_codes"}, {"y"}, {ints_attribute("perm", {0, 2, 3, 1})}});
+  return graph;
+}
+
+TEST(OnnxQuantized, AResidualWaitsAsBytesAndIsRoundedAsInTheReference) {
+  // The last is deep enough to be summed in parts.
+  for (const auto& [channels, width, with_relu] :
+       {std::tuple{8, 83, true}, {6, 16, false}, {2048, 64, true}}) {
+    const Graph graph = residual_in_bytes(channels, width, with_relu);
+    const nn::NamedTensors inputs{{"x", test::make(test::real({2, channels, 5, 7}))}};
+    const Tensor want = opened(graph).run(inputs, {.device = Device::reference()}).at("y");
+    for (const test::TestDevice& device : test::devices_under_test()) {
+      const test::UseTestDevice use(device);
+      std::string fused;
+      const auto keep = [&](std::string_view pass, std::string_view text) {
+        if (pass == "fuse") fused = text;
+      };
+      const Tensor got =
+          opened(graph).run(inputs, {.on_pass = keep, .pack_weights = with_relu}).at("y");
+      // A sum that lies by a tie may be rounded the other way.
+      const Tensor steps = abs(cast(got, DType::F32) - cast(want, DType::F32));
+      EXPECT_LE(max(steps).item(), 1) << device.name;
+      EXPECT_LE(sum(steps).item(), 3) << device.name;
+      if (device.device == Device::cpu()) {
+        EXPECT_THAT(
+            fused,
+            testing::ContainsRegex(
+                "u8[^=]*= map kernel[^%]*integer_conv.*u8[^=]*= map kernel[^%]*integer_conv"));
+      }
+    }
+  }
+}
+
 TEST(OnnxQuantized, CalibrationGivesASmallerFileWithNearlyTheSameResults) {
   const OnnxModel model =
       opened(Graph{.nodes = {{"Conv", {"x", "filters"}, {"sums"}},

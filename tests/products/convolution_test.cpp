@@ -188,6 +188,23 @@ TEST(Convolution, GroupsAndDepthwise) {
   check(conv2d(2, 1, 1, axis(8, 3, 1)));
 }
 
+TEST(Convolution, DepthwiseWindowsThatSlide) {
+  for (const auto& [taps, stride] : {std::pair{3, 1}, {3, 2}, {5, 1}, {5, 2}, {7, 1}}) {
+    for (const int padding : {0, taps / 2, taps - 1, taps + 1}) {
+      check(conv2d(2, 21, 21, axis(16, taps, padding, stride), 21));
+    }
+    check(conv2d(1, 2, 2, axis(1, taps, taps / 2, stride), 2));
+  }
+  // Shared out by channels, and then by lines.
+  check(conv2d(1, 300, 300, axis(7, 3, 1), 300));
+  check({3, 32, 32, 32, {ConvAxis{}, axis(40, 2, 3), axis(30, 3, 1)}});
+  check({2,
+         8,
+         8,
+         8,
+         {ConvAxis{}, ConvAxis{}, {.input = 30, .output = 23, .kernel = 3, .padding = -2}}});
+}
+
 TEST(Convolution, OneAndThreeAxes) {
   check({2, 5, 18, 1, {ConvAxis{}, ConvAxis{}, axis(2500, 4, 3, 1, 2)}});
   check({1, 1, 24, 1, {ConvAxis{}, ConvAxis{}, axis(6001, 10, 0, 5)}});

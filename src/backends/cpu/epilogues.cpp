@@ -7,7 +7,8 @@ namespace impel::cpu {
 
 EpilogueHints::EpilogueHints(const Launch& launch, const std::vector<Step>& steps)
     : result_(&launch.outputs[ir::region_of(launch.attrs).product.value().output]),
- ending_(find_ending(launch)), requantization_(find_requantization(launch)) {
+      ending_(find_ending(launch)),
+      requantization_(find_requantization(launch)) {
   // Smaller arrays are at hand anyway.
   if (result_->shape().elements() * int64_t{sizeof(float)} < cache_sizes().level2 / 2) return;
   for (const Step& step : steps) {

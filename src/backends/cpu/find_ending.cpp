@@ -113,11 +113,17 @@ std::optional<Requantization::Rounding> take_rounding(Cursor& at) {
   const Bounds range = take_bounds(at);
   ByteScale to;
   at.take_constant(Fn::Add, 1, to.zero);
-  if (range.least != 0 || range.most != 255 || to.zero != std::round(to.zero) ||
-      !at.take(Fn::Round) || !at.take_constant(Fn::Div, 1, to.scale)) {
+  if (range.least != 0 || range.most != 255 ||
+      to.zero != std::clamp(std::round(to.zero), 0.0F, 255.0F) || !at.take(Fn::Round) ||
+      !at.take_constant(Fn::Div, 1, to.scale) || !std::isnormal(to.scale) || to.scale < 0) {
     return std::nullopt;
   }
-  return Requantization::Rounding{take_bounds(at), to};
+  // Rounding keeps the order, so bounds on the real number are bounds on the byte.
+  const auto steps_of = [&](float bound) {
+    return std::clamp(std::rint(bound / to.scale), -to.zero, 255 - to.zero);
+  };
+  const Bounds real = take_bounds(at);
+  return Requantization::Rounding{to, {steps_of(real.least), steps_of(real.most)}};
 }
 
 std::optional<ByteScale> take_widening(Cursor& at) {

@@ -140,7 +140,8 @@ std::optional<Product> packed_matmul_for(const MatmulProblem& matmul, const Laun
   }
   ConvProblem problem{.in_channels = by_rows ? matmul.n : matmul.k,
                       .out_channels = by_rows ? matmul.k : matmul.n,
-                      .packed = true, .sweeps = sweeps};
+                      .packed = true,
+                      .sweeps = sweeps};
   problem.axes.back() = {.input = rows, .output = rows};
   return convolution_for(problem, by_rows ? Direction::Backward : Direction::Forward, launch,
                          threads);

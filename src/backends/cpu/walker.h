@@ -72,9 +72,12 @@ class Walker {
   template <class Visit>
   [[gnu::always_inline]] void for_each_run(int64_t first, int64_t count, const Visit& visit) const {
     const int64_t step = run_step();
-    for_each_sheet(first, count, [&](int64_t done, int64_t offset, int64_t runs, int64_t length) __attribute__((always_inline)) {
-      for (int64_t run = 0; run < runs; ++run) visit(done + run * length, offset + run * step, length);
-    });
+    for_each_sheet(first, count,
+                   [&](int64_t done, int64_t offset, int64_t runs, int64_t length)
+                       __attribute__((always_inline)) {
+                         for (int64_t run = 0; run < runs; ++run)
+                           visit(done + run * length, offset + run * step, length);
+                       });
   }
 
  private:

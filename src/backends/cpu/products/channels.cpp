@@ -18,10 +18,7 @@ Channels::Channels(const ConvProblem& problem, Direction direction, int64_t taps
   group_weights_ = problem.out_channels / groups_ * in_by_out.column;
 
   // A depthwise tile has few steps, so it takes more columns to be worth a call.
-  // In a small image, most tiles are on an edge, and are low as well.
-  constexpr int64_t kFewPixels = 256;
-  const int64_t lines = problem.product_of(&ConvAxis::output) <= kFewPixels ? 8 : 4;
-  const int64_t widest = depthwise_ ? lines * kLineFloats : kernels_->most_columns;
+  const int64_t widest = depthwise_ ? 4 * kLineFloats : kernels_->most_columns;
   panel_width_ = even_block(group_results_, widest, kernels_->lanes);
   panels_per_group_ = ceil_div(group_results_, panel_width_);
 }

@@ -29,7 +29,9 @@ struct WeightGradKernel {
               Resources resources);
 };
 
-extern const ConvKernel direct_conv, winograd_conv;
+[[nodiscard]] bool suits_sliding(const ConvProblem& problem, Direction direction);
+
+extern const ConvKernel direct_conv, sliding_conv, winograd_conv;
 extern const WeightGradKernel direct_weight_grad, gathered_weight_grad, winograd_weight_grad;
 
 }  // namespace impel::cpu

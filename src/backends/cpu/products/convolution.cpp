@@ -13,13 +13,13 @@ bool suits_winograd(const ConvProblem& problem) {
     return axis.kernel == 3 && axis.stride == 1 && axis.dilation == 1;
   };
   const auto& [depth, height, width] = problem.axes;
-  const bool is_flat =
-      depth.input == 1 && depth.output == 1 && depth.kernel == 1 && depth.padding == 0;
-  return problem.groups == 1 && is_flat && has_three_taps(height) && has_three_taps(width);
+  return problem.groups == 1 && depth.is_trivial() && has_three_taps(height) &&
+         has_three_taps(width);
 }
 
-const ConvKernel& kernel_of(const ConvProblem& problem) {
-  return problem.method == ConvMethod::Winograd ? winograd_conv : direct_conv;
+const ConvKernel& kernel_of(const ConvProblem& problem, Direction direction) {
+  if (problem.method == ConvMethod::Winograd) return winograd_conv;
+  return suits_sliding(problem, direction) ? sliding_conv : direct_conv;
 }
 
 const WeightGradKernel& grad_kernel_of(const ConvProblem& problem) {
@@ -56,18 +56,20 @@ double winograd_share(const ConvProblem& problem) {
 }
 
 int64_t conv_workspace(const ConvProblem& problem, Direction direction, int threads) {
-  return kernel_of(problem).workspace(problem, direction, threads);
+  return kernel_of(problem, direction).workspace(problem, direction, threads);
 }
 
 Packing conv_packing(const ConvProblem& problem, Direction direction) {
-  return kernel_of(problem).packing(problem, direction);
+  return kernel_of(problem, direction).packing(problem, direction);
 }
 
 void convolve(const ConvProblem& problem, Direction direction, const float* source, const float* w,
               float* result, Epilogue epilogue, Resources resources) {
-  kernel_of(problem).run(problem, direction,
-                         {source, w, result, epilogue, resources.companions, resources.ending, resources.requantization},
-                         resources);
+  kernel_of(problem, direction)
+      .run(problem, direction,
+           {source, w, result, epilogue, resources.companions, resources.ending,
+            resources.requantization},
+           resources);
 }
 
 int64_t conv_weight_grad_workspace(const ConvProblem& problem, int threads) {

@@ -15,6 +15,10 @@ struct ConvAxis {
   int64_t stride = 1;
   int64_t dilation = 1;
   int64_t padding = 0;
+
+  [[nodiscard]] bool is_trivial() const {
+    return input == 1 && output == 1 && kernel == 1 && padding == 0;
+  }
 };
 
 enum class ConvMethod : uint8_t {

@@ -26,7 +26,8 @@ constexpr auto kDenseRows = [] {
 template <class Visit>
 void for_strips(int64_t pixels, const Visit& visit) {
   int64_t first = 0;
-  for (; pixels - first > kMostStripRows; first += kStripRows) visit(Range{first, first + kStripRows});
+  for (; pixels - first > kMostStripRows; first += kStripRows)
+    visit(Range{first, first + kStripRows});
   visit(Range{first, pixels});
 }
 
@@ -83,12 +84,12 @@ void choose_parts(Plan& plan) {
 
 /// Cuts each thread's part into a few, so that a thread that is ahead can take over some.
 void refine_parts(Plan& plan) {
-  // In multiply-adds: ten microseconds or so, beside which starting a task costs little.
-  constexpr double kLeastTask = 1 << 20;
+  // In multiply-adds: tens of microseconds, beside which starting a task costs little.
+  constexpr double kLeastTask = 3 << 20;
   constexpr double kMostCuts = 8;
   // Finishing an element, and a step that loads its own operand, cost so many.
   constexpr int64_t kFinishCost = 32;
-  constexpr int64_t kDepthwiseCost = 4;
+  constexpr int64_t kDepthwiseCost = 3;
   // An epilogue's sweep is slow on narrower rows.
   constexpr int64_t kLeastColumns = 128;
   if (plan.threads == 1) return;
@@ -103,7 +104,7 @@ void refine_parts(Plan& plan) {
     return;
   }
   // Each cut fetches the weights again, or packs them, unless they are all one block.
-  const int64_t least_pixels = width * steps <= level2_floats() / 2 ? 24 : plan.packed ? 192 : 768;
+  const int64_t least_pixels = width * steps <= level2_floats() / 2 ? 48 : plan.packed ? 192 : 768;
   const int64_t pixels = plan.windows.pixels() / plan.pixel_parts;
   plan.pixel_parts *= std::clamp<int64_t>(pixels / least_pixels, 1, most_cuts);
 }
@@ -264,7 +265,8 @@ class Convolver {
     const Requantization& how = *operands_.requantization;
     for (int64_t i = 0; i < strip.height; ++i) {
       __builtin_prefetch(how.result + strip.rows[i] + strip.columns.begin, 1);
-      if (how.addend != nullptr) __builtin_prefetch(how.addend + strip.rows[i] + strip.columns.begin);
+      if (how.addend != nullptr)
+        __builtin_prefetch(how.addend + strip.rows[i] + strip.columns.begin);
     }
     alignas(kLineBytes) std::array<float, kMostStripRows * kMostTileColumns> sums;
     if (!tile.accumulate) {

@@ -23,23 +23,17 @@ constexpr hn::RebindToSigned<Tag> kIntegers;
 constexpr hn::Rebind<uint8_t, Tag> kBytes;
 constexpr int64_t kLanes = hn::MaxLanes(d);
 
-/// Calls `visit(row, column, count)` for each vector of the strip.
-template <class Visit>
-HWY_INLINE void for_vectors(Strip strip, const Visit& visit) {
+template <class F>
+HWY_INLINE void apply(float* result, Strip strip, F f) {
   const int64_t rest = strip.columns.size() % kLanes;
   const int64_t end = strip.columns.end - rest;
   for (int64_t i = 0; i < strip.height; ++i) {
-    for (int64_t j = strip.columns.begin; j < end; j += kLanes) visit(i, j, kLanes);
+    float* const row = result + strip.rows[i];
+    for (int64_t j = strip.columns.begin; j < end; j += kLanes) {
+      hn::StoreU(f(hn::LoadU(d, row + j)), d, row + j);
+    }
+    if (rest > 0) store_first(f(load_first(d, row + end, rest)), d, row + end, rest);
   }
-  for (int64_t i = 0; i < strip.height && rest > 0; ++i) visit(i, end, rest);
-}
-
-template <class F>
-HWY_INLINE void apply(float* result, Strip strip, F f) {
-  for_vectors(strip, [&](int64_t row, int64_t column, int64_t count) HWY_ATTR {
-    float* const at = result + strip.rows[row] + column;
-    store_first(f(load_first(d, at, count)), d, at, count);
-  });
 }
 
 void activate_strip(Activation activation, float* result, Strip strip) {
@@ -60,42 +54,65 @@ HWY_INLINE Vector load_bytes(const uint8_t* from, int64_t count) {
   return hn::ConvertTo(d, hn::PromoteTo(kIntegers, hn::LoadU(kBytes, from)));
 }
 
-HWY_INLINE void store_bytes(Vector x, uint8_t* to, int64_t count) {
-  // Adding 2^23 leaves a small whole number in the low bits.
-  const auto whole = hn::BitCast(kIntegers, x + hn::Set(d, 0x1p23F));
-  const auto bytes = hn::DemoteTo(kBytes, hn::And(whole, hn::Set(kIntegers, 255)));
+/// Adding it rounds a small number to a whole one, which is then in the low bits.
+constexpr float kRounder = 0x1.8p23F;
+
+HWY_INLINE void store_bytes(Vector rounded, int32_t zero, uint8_t* to, int64_t count) {
+  const hn::RebindToUnsigned<Tag> words;
+  const auto bytes = hn::TruncateTo(kBytes, hn::BitCast(words, rounded) + hn::Set(words, zero));
   if (count == kLanes) return hn::StoreU(bytes, kBytes, to);
   std::array<uint8_t, kLanes> few;
   hn::StoreU(bytes, kBytes, few.data());
   std::memcpy(to, few.data(), count);
 }
 
-/// The byte, as a float. That of a NaN is 0.
-HWY_INLINE Vector round_to_byte(Vector x, const Requantization::Rounding& how) {
-  x = within(hn::Set(d, how.bounds.least), hn::Set(d, how.bounds.most), x);
-  x = nearest(d, x / hn::Set(d, how.to.scale)) + hn::Set(d, how.to.zero);
-  return hn::IfThenElseZero(x > hn::Zero(d), hn::Min(x, hn::Set(d, 255)));
+/// So many steps of the scale, plus `kRounder`.
+HWY_INLINE Vector in_steps(Vector x, const Requantization::Rounding& how) {
+  const Vector steps = x / hn::Set(d, how.to.scale);
+  return within(hn::Set(d, how.steps.least), hn::Set(d, how.steps.most), steps) +
+         hn::Set(d, kRounder);
+}
+
+/// Of `kCount` vectors side by side, since each is a long chain of steps that wait for the last.
+template <bool kAdds, int kCount>
+HWY_INLINE void requantize_vectors(const Requantization& how, const float* sums, int64_t row,
+                                   int64_t column, int64_t count) {
+  Vector x[kCount];
+  IMPEL_UNROLL for (int j = 0; j < kCount; ++j) {
+    const int64_t at = column + j * kLanes;
+    x[j] =
+        in_steps(hn::MulAdd(load_first(d, sums + at, count), load_first(d, how.scales + at, count),
+                            load_first(d, how.bias + at, count)),
+                 how.rounding);
+  }
+  IMPEL_UNROLL for (int j = 0; j < kCount && kAdds; ++j) {
+    const Vector other = load_bytes(how.addend + row + column + j * kLanes, count) -
+                         hn::Set(d, how.addend_scale.zero);
+    x[j] = in_steps(hn::MulAdd(x[j] - hn::Set(d, kRounder), hn::Set(d, how.rounding.to.scale),
+                               other * hn::Set(d, how.addend_scale.scale)),
+                    how.sum_rounding);
+  }
+  const auto zero = static_cast<int32_t>((kAdds ? how.sum_rounding : how.rounding).to.zero);
+  IMPEL_UNROLL for (int j = 0; j < kCount; ++j) {
+    store_bytes(x[j], zero, how.result + row + column + j * kLanes, count);
+  }
 }
 
 template <bool kAdds>
 HWY_INLINE void requantize_as(const Requantization how, const float* sums, const int64_t* sum_rows,
                               Strip strip) {
-  sums -= strip.columns.begin;
-  for_vectors(strip, [&](int64_t row, int64_t column, int64_t count) HWY_ATTR {
-    const int64_t at = strip.rows[row] + column;
-    const Vector real =
-        hn::MulAdd(load_first(d, sums + sum_rows[row] + column, count),
-                   load_first(d, how.scales + column, count), load_first(d, how.bias + column, count));
-    Vector byte = round_to_byte(real, how.rounding);
-    if constexpr (kAdds) {
-      const Vector other = load_bytes(how.addend + at, count) - hn::Set(d, how.addend_scale.zero);
-      const Vector sum =
-          hn::MulAdd(byte - hn::Set(d, how.rounding.to.zero), hn::Set(d, how.rounding.to.scale),
-                     other * hn::Set(d, how.addend_scale.scale));
-      byte = round_to_byte(sum, how.sum_rounding);
+  constexpr int kAtOnce = HWY_TARGET == HWY_AVX2 ? 2 : 4;
+  const auto [begin, end] = strip.columns;
+  for (int64_t i = 0; i < strip.height; ++i) {
+    const float* const row = sums + (sum_rows[i] - begin);
+    int64_t j = begin;
+    for (; j + kAtOnce * kLanes <= end; j += kAtOnce * kLanes) {
+      requantize_vectors<kAdds, kAtOnce>(how, row, strip.rows[i], j, kLanes);
     }
-    store_bytes(byte, how.result + at, count);
-  });
+    for (; j < end; j += kLanes) {
+      requantize_vectors<kAdds, 1>(how, row, strip.rows[i], j, std::min(end - j, kLanes));
+    }
+  }
 }
 
 void requantize_strip(const Requantization& how, const float* sums, const int64_t* sum_rows,

@@ -29,11 +29,11 @@ struct ByteScale {
   float zero = 0;
 };
 
-/// For a product of integers, whose sums are scaled, biased, bounded and rounded to u8.
+/// For a product of integers, whose sums are scaled, biased and rounded to u8.
 struct Requantization {
   struct Rounding {
-    Bounds bounds;
     ByteScale to;
+    Bounds steps;  ///< On the byte less its zero.
   };
 
   const float* scales = nullptr;  ///< For each column, as is the bias.

@@ -50,8 +50,8 @@ struct Tile {
   int64_t columns = 0;
   bool accumulate = false;  ///< Add to `c` instead of overwriting it.
   Ahead* ahead = nullptr;
-  const Ending* ending = nullptr;  ///< Applied to floats, but for its activation.
-  int64_t first_column = 0;        ///< Where `c` is among the ending's columns.
+  const Ending* ending = nullptr;         ///< Applied to floats, but for its activation.
+  int64_t first_column = 0;               ///< Where `c` is among the ending's columns.
   std::span<const ptrdiff_t> companions;  ///< As in `Resources`, and to be fetched now.
 };
 

@@ -170,8 +170,8 @@ template <class D>
 HWY_INLINE hn::Vec<D> vector_gelu_tanh(D d, hn::Vec<D> x) {
   // (1 + tanh u) / 2 is sigmoid(2 u), and this is 2 sqrt(2 / pi).
   constexpr double kSlope = 2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
-  const auto twice_u = x * polynomial(d, x * x, static_cast<float>(kSlope),
-                                      static_cast<float>(0.044715 * kSlope));
+  const auto twice_u =
+      x * polynomial(d, x * x, static_cast<float>(kSlope), static_cast<float>(0.044715 * kSlope));
   return x * vector_sigmoid(d, twice_u);
 }
 

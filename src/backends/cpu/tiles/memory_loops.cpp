@@ -61,16 +61,27 @@ void load(const Walker& walker, const std::byte* memory, int64_t first, int64_t 
           std::byte* lanes) {
   const int64_t stride = walker.stride();
   const int64_t step = walker.run_step();
-  walker.for_each_sheet(first, count, [&](int64_t done, int64_t offset, int64_t runs, int64_t length) HWY_ATTR {
-    const auto* from = reinterpret_cast<const typename Format::Stored*>(memory) + offset;
-    auto* to = reinterpret_cast<typename Format::Lane*>(lanes) + done;
-    // Very short runs, such as a pixel's colours, are read across.
-    if (length < kLaneBlock / 2 && length < runs) {
-      for (int64_t i = 0; i < length; ++i) load_run<Format>(from + i * stride, step, runs, to + i, length);
-    } else {
-      for (int64_t i = 0; i < runs; ++i) load_run<Format>(from + i * step, stride, length, to + i * length, 1);
-    }
-  });
+  constexpr int64_t kColours = 3;
+  walker.for_each_sheet(
+      first, count, [&](int64_t done, int64_t offset, int64_t runs, int64_t length) HWY_ATTR {
+        const auto* from = reinterpret_cast<const typename Format::Stored*>(memory) + offset;
+        auto* to = reinterpret_cast<typename Format::Lane*>(lanes) + done;
+        // Very short runs are read across, and planes of colours by whole vectors.
+        if (length == kColours && step == 1) {
+#pragma omp simd
+          for (int64_t i = 0; i < runs; ++i) {
+            to[kColours * i] = Format::widen(from[i]);
+            to[kColours * i + 1] = Format::widen(from[i + stride]);
+            to[kColours * i + 2] = Format::widen(from[i + 2 * stride]);
+          }
+        } else if (length < kLaneBlock / 2 && length < runs) {
+          for (int64_t i = 0; i < length; ++i)
+            load_run<Format>(from + i * stride, step, runs, to + i, length);
+        } else {
+          for (int64_t i = 0; i < runs; ++i)
+            load_run<Format>(from + i * step, stride, length, to + i * length, 1);
+        }
+      });
 }
 
 template <class Format>
