@@ -14,6 +14,9 @@ struct StepCeiling {
 };
 
 TEST(Ceilings, OfTheLargeModelsOnAnH100) {
+#ifdef __SANITIZE_ADDRESS__
+  GTEST_SKIP() << "under ASan these take minutes, and small models go through the same code";
+#endif
   const StepCeiling ceilings[] = {{{.model = "resnet50", .batch_size = 256}, 813, 68.5},
                                   {{.model = "unet", .batch_size = 32, .image_size = 256}, 333, 15},
                                   {{.model = "bert-large", .batch_size = 128}, 1317, 47},
