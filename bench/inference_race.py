@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 from sides import ROOT, Sides, say
-from tables import Json, Race
+from tables import Race
 
 MODELS = ROOT / ".cache/races"
 GPT2 = "openai-community/gpt2"
@@ -16,23 +16,14 @@ def race_inference(sides: Sides, model: str, pairs: int, seconds: float) -> Race
     file = MODELS / f"{model}.onnx"
     sides.peer("onnx_side.py", "export", file)
     difference = sides.peer("onnx_side.py", "agree", file, "--program", sides.steps_program)
-
-    def theirs(runtime: str) -> Json:
-        return sides.peer("onnx_side.py", "time", file, "--runtime", runtime, "--seconds", seconds)
-
-    runtimes = ["onnxruntime"] if model.endswith("int8") else ["onnxruntime", "openvino"]
-    rounds = [
-        [
-            sides.impel("bench", file, "--mode", "infer", "--seq-len", CONTEXT),
-            *map(theirs, runtimes),
-        ]
-        for _ in range(pairs)
-    ]
+    # These are close, and a pair takes little time.
+    timing = ["--pairs", 2 * pairs + 1, "--seconds", seconds]
+    timed = sides.peer("onnx_side.py", "race", file, "--program", sides.impel_program, *timing)
     races = []
-    for column in range(1, len(runtimes) + 1):
-        races.append(Race(f"infer `{model}`", rounds[0][column]["peer"], difference["difference"]))
-        for each in rounds:
-            say(races[-1].add(each[0], each[column]))
+    for peer, timings in timed["theirs"].items():
+        races.append(Race(f"infer `{model}`", peer, difference["difference"]))
+        for ours, theirs in zip(timed["ours"], timings, strict=True):
+            say(races[-1].add(ours, theirs))
     return min(races, key=lambda race: race.speedup["median"])
 
 
@@ -53,6 +44,9 @@ def race_decoding(sides: Sides, weights: str, pairs: int, programs: Path) -> Rac
     race = None
     for _ in range(pairs):
         report = sides.impel("bench", GPT2, "--mode", "decode", "--seq-len", CONTEXT, *flags)
+        # The memory is shared with other tenants, so its speed drifts as much as a program's.
+        probe = [sides.impel_program, "devices", "--device", "cpu", "--recalibrate", "--json"]
+        bandwidth = json.loads(sides.run(probe, {}))["devices"][0]["bytes_per_second"]
         # Its tokens have the same context on average. It is timed with and without flash attention.
         tokens = ["-p", 0, "-n", 64, "-d", CONTEXT - 32, "-r", 3, "-fa", "0,1"]
         command = [programs / "llama-bench", "-m", file, "-t", sides.cores, *tokens, "-o", "json"]
@@ -61,6 +55,7 @@ def race_decoding(sides: Sides, weights: str, pairs: int, programs: Path) -> Rac
         race = race or Race(
             f"decode `gpt2`, {weights}", peer, bytes_read=report["flops"] / 2 * size
         )
+        race.bandwidths.append(bandwidth)
         say(race.add(report, {"step_ms": 1e3 / sorted(best["samples_ts"])[1]}))
     assert race is not None
     return race

@@ -74,6 +74,10 @@ MAKERS: dict[str, Callable[[Path], None]] = {
     "vit-base": partial(pretrained_classifier, "google/vit-base-patch16-224"),
     "efficientnet-b0": partial(random_classifier, tv.efficientnet_b0),
     "convnext-tiny": partial(random_classifier, tv.convnext_tiny),
+    "regnet-y-800mf": partial(random_classifier, tv.regnet_y_800mf),
+    "googlenet": partial(
+        random_classifier, partial(tv.googlenet, aux_logits=False, init_weights=False)
+    ),
     "minilm": partial(downloaded, "Xenova/all-MiniLM-L6-v2"),
 }
 

@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import os
 import statistics
 import subprocess
 import tempfile
@@ -16,6 +17,7 @@ from safetensors.numpy import load_file, save_file
 
 LENGTH = 128
 WARM_UP_RUNS = 5
+SPINNING_SECONDS = 0.1  # A peer's threads wait busily for a while after its last run.
 TOLERANCE = 1e-4
 # A value that is rounded the other way moves by a whole step, and later layers magnify that.
 INT8_TOLERANCE = 0.05
@@ -72,14 +74,13 @@ def median_ms(call: Callable[[], object], seconds: float) -> float:
     return 1e3 * statistics.median(times)
 
 
-def time_onnxruntime(file: Path, cores: int, seconds: float) -> Report:
+def onnxruntime_runner(file: Path, cores: int) -> tuple[str, Callable[[], object]]:
     session = session_of(file, cores)
     inputs = inputs_for(session)
-    step_ms = median_ms(lambda: session.run(None, inputs), seconds)
-    return {"step_ms": step_ms, "peer": f"ONNX Runtime {onnxruntime.__version__}"}
+    return f"ONNX Runtime {onnxruntime.__version__}", lambda: session.run(None, inputs)
 
 
-def time_openvino(file: Path, cores: int, seconds: float) -> Report:
+def openvino_runner(file: Path, cores: int) -> tuple[str, Callable[[], object]]:
     import openvino
 
     inputs = inputs_for(session_of(file, 1))
@@ -93,16 +94,34 @@ def time_openvino(file: Path, cores: int, seconds: float) -> Report:
         "INFERENCE_NUM_THREADS": cores,
     }
     request = core.compile_model(model, "CPU", settings).create_infer_request()
-    step_ms = median_ms(lambda: request.infer(inputs, share_inputs=True), seconds)
-    return {"step_ms": step_ms, "peer": f"OpenVINO {openvino.__version__.split('-')[0]}"}
+    name = f"OpenVINO {openvino.__version__.split('-')[0]}"
+    return name, lambda: request.infer(inputs, share_inputs=True)
+
+
+def race(args: argparse.Namespace) -> Report:
+    """The peers stay loaded, so that their timings lie right before and after Impel's."""
+    makers = [onnxruntime_runner, *([] if args.file.stem.endswith("int8") else [openvino_runner])]
+    peers = [make(args.file, args.cores) for make in makers]
+    timings: dict[str, list[Report]] = {name: [] for name, _ in peers}
+    command = [args.program, "bench", args.file, "--mode", "infer", "--seq-len", str(LENGTH)]
+    command += ["--device", "cpu", "--precision", "fp32", "--json"]
+    # PyTorch's settings for malloc are not Impel's.
+    environment = {key: value for key, value in os.environ.items() if "MALLOC" not in key}
+    ours = []
+    for _ in range(args.pairs):
+        for place, (name, call) in enumerate(peers):
+            timings[name].append({"step_ms": median_ms(call, args.seconds)})
+            time.sleep(SPINNING_SECONDS)
+            if place == 0:
+                ours.append(json.loads(subprocess.check_output(command, env=environment)))
+    return {"ours": ours, "theirs": timings}
 
 
 def run(args: argparse.Namespace) -> Report:
     if args.command == "agree":
         return check_agreement(args.file, args.program, args.cores)
-    if args.command == "time":
-        timer = time_openvino if args.runtime == "openvino" else time_onnxruntime
-        return timer(args.file, args.cores, args.seconds)
+    if args.command == "race":
+        return race(args)
     # Importing PyTorch would slow every timing's start.
     from onnx_exports import made
 
@@ -111,12 +130,12 @@ def run(args: argparse.Namespace) -> Report:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("command", choices=["export", "agree", "time"])
+    parser.add_argument("command", choices=["export", "agree", "race"])
     parser.add_argument("file", type=Path)
     parser.add_argument("--cores", type=int, required=True)
-    parser.add_argument("--program", help="for agree: the path of bench_steps")
-    parser.add_argument("--runtime", choices=["onnxruntime", "openvino"], help="for time")
-    parser.add_argument("--seconds", type=float, default=1, help="for time")
+    parser.add_argument("--program", help="the path of bench_steps to agree, and of impel to race")
+    parser.add_argument("--pairs", type=int, default=5, help="for race")
+    parser.add_argument("--seconds", type=float, default=1, help="for race")
     print(json.dumps(run(parser.parse_args())))
 
 

@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 from inference_race import race_decoding, race_inference
-from scaling import scaling_row
+from scaling import depth_sentence, scaling_row
 from sides import IMPEL, LEAST_PAIRS, ROOT, Sides, output_of
 from tables import Json, Machine, Race, gemm_tables, race_table, replace_section, table
 from training_race import race_training
@@ -22,8 +22,10 @@ INFERRED = {
     "mobilenet-v2": 1.0,
     "vit-base": 1.0,
     "efficientnet-b0": 1.0,
-    "convnext-tiny": 1.0,
     "minilm": 1.0,
+    "convnext-tiny": 1.0,
+    "regnet-y-800mf": 1.0,
+    "googlenet": 1.0,
     "resnet50-int8": 1.0,
 }
 DECODED = {"f32": 1.0, "int8": 1.0}
@@ -50,7 +52,6 @@ def describe_machine() -> Machine:
         description=seen[0]["description"],
         threads=seen[0]["threads"],
         peak_flops=max(cpu["flops_per_second"] for cpu in seen),
-        bandwidth=max(cpu["bytes_per_second"] for cpu in seen),
         commit=commit + ("-modified" if changed else ""),
     )
 
@@ -105,7 +106,8 @@ def main() -> None:
         races = [(run_race(sides, name, args), AIMS[name]) for name in names]
         publish("races", race_table(races, machine))
     if "scaling" in args.only:
-        publish("scaling", table([scaling_row(sides, model) for model in TRAINED]))
+        rows = table([scaling_row(sides, model) for model in TRAINED])
+        publish("scaling", f"Commit `{machine.commit}`.\n\n{rows}\n\n{depth_sentence(sides)}")
     if "gemm" in args.only:
         program = ROOT / "build-gemm/gemm_bench"
         report = json_of(program, "--threads", machine.threads, "--rounds", args.pairs)

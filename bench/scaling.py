@@ -3,10 +3,11 @@
 import contextlib
 import subprocess
 import sys
+import tempfile
 from collections.abc import Iterator
 from statistics import median
 
-from sides import Sides, say
+from sides import ROOT, Sides, say
 from tables import spread, with_range
 
 ROUNDS = 3
@@ -42,3 +43,25 @@ def scaling_row(sides: Sides, model: str) -> dict[str, str]:
         "Two threads over one": with_range(spread(gains)),
         "Times as long with every core busy": with_range(spread(losses)),
     }
+
+
+def depth_sentence(sides: Sides) -> str:
+    depths = (12, 120)
+    with tempfile.TemporaryDirectory() as folder:
+        for layers in depths:
+            sizes = ["--layers", layers, "--width", 32, "--steps", 1]
+            files = ["--data", ROOT / "LICENSE", "--out", f"{folder}/{layers}"]
+            sides.impel("train", "gpt-tiny", *sizes, *files)
+        pairs = [
+            [
+                sides.impel("bench", f"{folder}/{each}", "--steps", 1)["compile_ms"]
+                for each in depths
+            ]
+            for _ in range(2 * ROUNDS + 1)
+        ]
+    least = median(shallow for shallow, _ in pairs)
+    ratio = with_range(spread([deep / shallow for shallow, deep in pairs]))
+    return (
+        f"A transformer's training step compiles in {least:.0f} ms with "
+        f"{depths[0]} layers, and takes {ratio} times as long with {depths[1]}."
+    )

@@ -12,7 +12,6 @@ class Machine:
     description: str
     threads: int
     peak_flops: float
-    bandwidth: float  # Bytes read in a second.
     commit: str
 
 
@@ -26,6 +25,7 @@ class Race:
     peer: str
     difference: float | None = None  # Between the two sides' results.
     bytes_read: float = 0  # In a step, if that and not arithmetic is what limits it.
+    bandwidths: list[float] = field(default_factory=list)  # Then measured after each timing.
     ours: list[Json] = field(default_factory=list)  # One report for each pair.
     theirs: list[Json] = field(default_factory=list)
 
@@ -55,7 +55,7 @@ def table(rows: list[dict[str, str]]) -> str:
 
 def heading(machine: Machine, peers: str, peak_gflops: float, pairs: int) -> str:
     return (
-        f"Commit `{machine.commit}` against {peers}, {pairs} timings of each.\n"
+        f"Commit `{machine.commit}` against {peers}, at least {pairs} timings of each.\n"
         f"{machine.description}; {machine.threads} threads; "
         f"measured FMA peak {peak_gflops:.0f} GFLOP/s."
     )
@@ -73,7 +73,10 @@ def race_row(race: Race, aim: float, machine: Machine) -> dict[str, str]:
     seconds = typical(race.ours, "step_ms") / 1e3
     limit = f"{race.ours[0]['flops'] / seconds / machine.peak_flops:.0%} of FMA peak"
     if race.bytes_read:
-        limit = f"{race.bytes_read / seconds / machine.bandwidth:.0%} of bandwidth"
+        pairs = zip(race.ours, race.bandwidths, strict=True)
+        shares = spread([1e3 * race.bytes_read / run["step_ms"] / rate for run, rate in pairs])
+        limit = "{median:.0%} ({min:.0%} to {max:.0%})".format(**shares)
+        limit += f" of {median(race.bandwidths) / 1e9:.0f} GB/s"
     memory = ""
     if "peak_bytes" in race.theirs[0]:
         ours, theirs = (typical(side, "peak_bytes") for side in (race.ours, race.theirs))
@@ -92,9 +95,10 @@ def race_row(race: Race, aim: float, machine: Machine) -> dict[str, str]:
 
 
 def race_table(races: list[tuple[Race, float]], machine: Machine) -> str:
-    title = heading(machine, "each peer", machine.peak_flops / 1e9, len(races[0][0].ours))
+    fewest = min(len(race.ours) for race, _ in races)
+    title = heading(machine, "each peer", machine.peak_flops / 1e9, fewest)
     rows = table([race_row(race, aim, machine) for race, aim in races])
-    return f"{title} Measured read bandwidth {machine.bandwidth / 1e9:.1f} GB/s.\n\n{rows}"
+    return f"{title}\n\n{rows}"
 
 
 def shape_row(model: str, shape: Json) -> dict[str, str]:
