@@ -5,6 +5,7 @@
 #include <bit>
 #include <cmath>
 #include <cstring>
+#include "support/native_half.h"
 
 namespace impel::test {
 namespace {
@@ -28,7 +29,7 @@ int64_t load_integer(DType dtype, const std::byte* bytes, int64_t position) {
 double load_real(DType dtype, const std::byte* bytes, int64_t position) {
   switch (dtype) {
     case DType::F32: return load<float>(bytes, position);
-    case DType::F16: return static_cast<double>(load<_Float16>(bytes, position));
+    case DType::F16: return static_cast<double>(load<NativeHalf>(bytes, position));
     case DType::BF16: return std::bit_cast<float>(uint32_t{load<uint16_t>(bytes, position)} << 16);
     default: return static_cast<double>(load_integer(dtype, bytes, position));
   }

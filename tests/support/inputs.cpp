@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "base/random_bits.h"
+#include "support/native_half.h"
 
 namespace impel::test {
 namespace {
@@ -32,7 +33,7 @@ uint64_t element_at(const Input& input, DType dtype, size_t position, uint64_t b
     case DType::F32: return std::bit_cast<uint32_t>(float_at(input, position, bits));
     case DType::BF16: return std::bit_cast<uint32_t>(float_at(input, position, bits)) >> 16;
     case DType::F16:
-      return std::bit_cast<uint16_t>(static_cast<_Float16>(float_at(input, position, bits)));
+      return std::bit_cast<uint16_t>(static_cast<NativeHalf>(float_at(input, position, bits)));
     case DType::Bool: return static_cast<uint64_t>(integer_at(input, position, bits)) & 1;
     default: return static_cast<uint64_t>(integer_at(input, position, bits));
   }

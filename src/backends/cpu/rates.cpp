@@ -8,7 +8,6 @@
 #include <hwy/highway.h>
 
 #include <algorithm>
-#include <array>
 #include <atomic>
 #include <chrono>
 
@@ -31,7 +30,7 @@ constexpr int kChains = 12;
 // Both loops return something that depends on all their work, so that none is optimised away.
 
 float multiply_and_add(int64_t flops, float factor) {
-  std::array<hn::Vec<Floats>, kChains> sums;
+  hn::Vec<Floats> sums[kChains];
   for (int i = 0; i < kChains; ++i) sums[i] = hn::Set(kD, static_cast<float>(i));
   const auto a = hn::Set(kD, factor);
   for (int64_t done = 0; done < flops; done += kWidth * kChains * 2) {
