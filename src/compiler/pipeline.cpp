@@ -30,8 +30,8 @@ Plan build_plan(Graph graph, const Target& target, WorkspaceSize workspace_size,
   const auto run = [&](std::string_view name, const auto& pass, const auto&... arguments) {
     try {
       Graph next = pass(graph, arguments...);
-      const bool is_new =
-          name == "trace" || next.nodes != graph.nodes || next.outputs() != graph.outputs();
+      const bool is_new = name == "trace" || next.nodes != graph.nodes ||
+                          next.inputs != graph.inputs || next.outputs() != graph.outputs();
       graph = std::move(next);
       if (options.verify && is_new) ir::verify(graph);
     } catch (const Error& error) {

@@ -77,7 +77,7 @@ Graph residual_in_bytes(int64_t channels, int64_t width, bool with_relu) {
                            {name + "_codes", name + "_step", name + "_zero"},
                            {name + "_rounded"}});
   };
-  round_trip("x", 0.013F, 0);
+  round_trip("x", 0.013F, width == 64 ? 0 : 117);
   for (const auto& [name, taps] : {std::pair<std::string, int64_t>{"main", 3}, {"side", 1}}) {
     const Shape filters{width, channels, taps, taps};
     graph.initializers.push_back(

@@ -177,7 +177,7 @@ std::optional<FoundEnding> find_ending(const Launch& launch) {
 
 std::optional<FoundRequantization> find_requantization(const Launch& launch) {
   const ir::Region& region = ir::region_of(launch.attrs);
-  // The second result is the product, which must be written somewhere.
+  // A product is the last result only if nothing reads it, so it need not be written.
   if (region.product.value().op != ir::Op::IntegerConv || region.results.size() != 2 ||
       region.body[region.results[1]].kind != Line::Kind::Product) {
     return std::nullopt;
@@ -191,6 +191,10 @@ std::optional<FoundRequantization> find_requantization(const Launch& launch) {
     found.bias = at.take_array(Fn::Add, &Cursor::column_array);
   }
   found.scales = at.take_array(Fn::Mul, &Cursor::column_array);
+  if (at.is(Fn::Sub)) {
+    found.offsets = at.arg(1).column_array();
+    if (found.offsets != nullptr) at = at.arg(0);
+  }
   if (found.bias == nullptr || found.scales == nullptr || !at.is_product()) return std::nullopt;
   return found;
 }
@@ -204,6 +208,7 @@ Ending FoundEnding::with(Buffers buffers) const {
 
 Requantization FoundRequantization::with(Buffers buffers) const {
   Requantization whole = how;
+  whole.offsets = data_or_null<float>(offsets, buffers);
   whole.scales = data_of<float>(*scales, buffers);
   whole.bias = data_of<float>(*bias, buffers);
   whole.addend = data_or_null<uint8_t>(addend, buffers);

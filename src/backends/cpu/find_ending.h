@@ -18,6 +18,7 @@ struct FoundEnding {
 
 struct FoundRequantization {
   Requantization how;
+  const Operand* offsets = nullptr;
   const Operand* scales = nullptr;
   const Operand* bias = nullptr;
   const Operand* addend = nullptr;

@@ -80,10 +80,11 @@ HWY_INLINE void requantize_vectors(const Requantization& how, const float* sums,
   Vector x[kCount];
   IMPEL_UNROLL for (int j = 0; j < kCount; ++j) {
     const int64_t at = column + j * kLanes;
-    x[j] =
-        in_steps(hn::MulAdd(load_first(d, sums + at, count), load_first(d, how.scales + at, count),
-                            load_first(d, how.bias + at, count)),
-                 how.rounding);
+    x[j] = load_first(d, sums + at, count);
+    if (how.offsets != nullptr) x[j] -= load_first(d, how.offsets + at, count);
+    x[j] = in_steps(hn::MulAdd(x[j], load_first(d, how.scales + at, count),
+                               load_first(d, how.bias + at, count)),
+                    how.rounding);
   }
   IMPEL_UNROLL for (int j = 0; j < kCount && kAdds; ++j) {
     const Vector other = load_bytes(how.addend + row + column + j * kLanes, count) -

@@ -36,7 +36,9 @@ struct Requantization {
     Bounds steps;  ///< On the byte less its zero.
   };
 
-  const float* scales = nullptr;  ///< For each column, as is the bias.
+  const float* offsets =
+      nullptr;  ///< If set, taken from the sums first: the input's zero point's share.
+  const float* scales = nullptr;  ///< For each column, as are the offsets and the bias.
   const float* bias = nullptr;
   Rounding rounding;
   /// If set, what those bytes stand for is added to what these do, and rounded again.
