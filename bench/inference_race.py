@@ -43,10 +43,10 @@ def race_decoding(sides: Sides, weights: str, pairs: int, programs: Path) -> Rac
 
     race = None
     for _ in range(pairs):
-        report = sides.impel("bench", GPT2, "--mode", "decode", "--seq-len", CONTEXT, *flags)
         # The memory is shared with other tenants, so its speed drifts as much as a program's.
         probe = [sides.impel_program, "devices", "--device", "cpu", "--recalibrate", "--json"]
         bandwidth = json.loads(sides.run(probe, {}))["devices"][0]["bytes_per_second"]
+        report = sides.impel("bench", GPT2, "--mode", "decode", "--seq-len", CONTEXT, *flags)
         # Its tokens have the same context on average. It is timed with and without flash attention.
         tokens = ["-p", 0, "-n", 64, "-d", CONTEXT - 32, "-r", 3, "-fa", "0,1"]
         command = [programs / "llama-bench", "-m", file, "-t", sides.cores, *tokens, "-o", "json"]

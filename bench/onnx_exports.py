@@ -78,6 +78,7 @@ MAKERS: dict[str, Callable[[Path], None]] = {
     "googlenet": partial(
         random_classifier, partial(tv.googlenet, aux_logits=False, init_weights=False)
     ),
+    "densenet121": partial(random_classifier, tv.densenet121),
     "minilm": partial(downloaded, "Xenova/all-MiniLM-L6-v2"),
 }
 

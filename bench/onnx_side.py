@@ -101,16 +101,18 @@ def openvino_runner(file: Path, cores: int) -> tuple[str, Callable[[], object]]:
 def race(args: argparse.Namespace) -> Report:
     """The peers stay loaded, so that their timings lie right before and after Impel's."""
     makers = [onnxruntime_runner, *([] if args.file.stem.endswith("int8") else [openvino_runner])]
-    peers = [make(args.file, args.cores) for make in makers]
-    timings: dict[str, list[Report]] = {name: [] for name, _ in peers}
+    timings: dict[str, list[Report]] = {}
     command = [args.program, "bench", args.file, "--mode", "infer", "--seq-len", str(LENGTH)]
     command += ["--device", "cpu", "--precision", "fp32", "--json"]
     # PyTorch's settings for malloc are not Impel's.
     environment = {key: value for key, value in os.environ.items() if "MALLOC" not in key}
     ours = []
-    for _ in range(args.pairs):
+    for turn in range(args.pairs):
+        # Where their memory lies is luck, which Impel has anew with each process.
+        if turn % 4 == 0:
+            peers = [make(args.file, args.cores) for make in makers]
         for place, (name, call) in enumerate(peers):
-            timings[name].append({"step_ms": median_ms(call, args.seconds)})
+            timings.setdefault(name, []).append({"step_ms": median_ms(call, args.seconds)})
             time.sleep(SPINNING_SECONDS)
             if place == 0:
                 ours.append(json.loads(subprocess.check_output(command, env=environment)))

@@ -26,6 +26,7 @@ INFERRED = {
     "convnext-tiny": 1.0,
     "regnet-y-800mf": 1.0,
     "googlenet": 1.0,
+    "densenet121": 1.0,
     "resnet50-int8": 1.0,
 }
 DECODED = {"f32": 1.0, "int8": 1.0}

@@ -25,7 +25,7 @@ class Race:
     peer: str
     difference: float | None = None  # Between the two sides' results.
     bytes_read: float = 0  # In a step, if that and not arithmetic is what limits it.
-    bandwidths: list[float] = field(default_factory=list)  # Then measured after each timing.
+    bandwidths: list[float] = field(default_factory=list)  # Then measured before each timing.
     ours: list[Json] = field(default_factory=list)  # One report for each pair.
     theirs: list[Json] = field(default_factory=list)
 
