@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "base/arithmetic.h"
+#include "base/control_groups.h"
 
 namespace impel {
 namespace {
@@ -24,13 +25,9 @@ std::string after_prefix(const std::filesystem::path& file, std::string_view pre
   return {};
 }
 
-// The process's control group and those above it, any of which may set a limit.
-std::vector<std::filesystem::path> control_groups() {
-  std::vector<std::filesystem::path> groups{"/sys/fs/cgroup"};
-  for (const auto& part : std::filesystem::path(after_prefix("/proc/self/cgroup", "0::/"))) {
-    groups.push_back(groups.back() / part);
-  }
-  return groups;
+std::vector<std::filesystem::path> own_groups(std::string_view controller) {
+  std::ifstream list("/proc/self/cgroup");
+  return control_groups(list, controller);
 }
 
 // Zero if there is none. The first version of control groups has a file for each number.
@@ -55,9 +52,9 @@ int usable_cores() {
     cpu_set_t mask;
     int64_t cores = sched_getaffinity(0, sizeof mask, &mask) == 0 ? CPU_COUNT(&mask)
                                                                   : sysconf(_SC_NPROCESSORS_ONLN);
-    for (const auto& group : control_groups()) {
-      int64_t quota = number_in(group / "cpu/cpu.cfs_quota_us");
-      int64_t period = number_in(group / "cpu/cpu.cfs_period_us");
+    for (const auto& group : own_groups("cpu")) {
+      int64_t quota = number_in(group / "cpu.cfs_quota_us");
+      int64_t period = number_in(group / "cpu.cfs_period_us");
       std::ifstream(group / "cpu.max") >> quota >> period;
       if (quota > 0 && period > 0) cores = std::min(cores, ceil_div(quota, period));
     }
@@ -69,8 +66,8 @@ int usable_cores() {
 int64_t usable_memory() {
   static const int64_t limit = [] {
     int64_t bytes = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
-    for (const auto& group : control_groups()) {
-      for (const char* file : {"memory.max", "memory/memory.limit_in_bytes"}) {
+    for (const auto& group : own_groups("memory")) {
+      for (const char* file : {"memory.max", "memory.limit_in_bytes"}) {
         if (const int64_t most = number_in(group / file); most > 0) bytes = std::min(bytes, most);
       }
     }
@@ -93,10 +90,10 @@ int64_t available_memory() {
   const auto cut_to = [&](int64_t limit, int64_t held) {
     if (limit > 0) bytes = std::min(bytes, limit - std::max<int64_t>(held - own, 0));
   };
-  for (const auto& group : control_groups()) {
+  for (const auto& group : own_groups("memory")) {
     cut_to(number_in(group / "memory.max"), number_after(group / "memory.stat", "anon "));
-    cut_to(number_in(group / "memory/memory.limit_in_bytes"),
-           number_after(group / "memory/memory.stat", "total_rss "));
+    cut_to(number_in(group / "memory.limit_in_bytes"),
+           number_after(group / "memory.stat", "total_rss "));
   }
   return bytes;
 }
