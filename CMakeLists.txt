@@ -1,20 +1,21 @@
 cmake_minimum_required(VERSION 3.25)
-project(impel VERSION 0.1.0 LANGUAGES CXX)
+project(impel VERSION 0.1.0 DESCRIPTION "Trains and runs neural networks" LANGUAGES CXX)
 
 option(IMPEL_BUILD_COMPONENTS "Build the readers, the built-in models and the program" ON)
 option(IMPEL_BUILD_TESTS "Build the tests and the examples" ${PROJECT_IS_TOP_LEVEL})
+option(IMPEL_INSTALL "Add the rules of cmake --install and cpack" ${PROJECT_IS_TOP_LEVEL})
 option(IMPEL_WERROR "Treat compiler warnings as errors" OFF)
 option(IMPEL_SANITIZE "Build with the address and undefined-behaviour sanitizers" OFF)
 option(IMPEL_FUZZ "Build the libFuzzer targets, which takes Clang" OFF)
 
+include(GNUInstallDirs)
+include(cmake/Needs.cmake)
 include(cmake/Toolchain.cmake)
 include(cmake/Targets.cmake)
 
 # impel::engine: tensors, nn, safetensors, checkpoints, data sets, the loader and the trainer.
-find_package(fmt REQUIRED)
-find_package(hwy REQUIRED)
 find_package(nlohmann_json REQUIRED)
-find_package(Threads REQUIRED)
+impel_find_needs(engine)
 impel_library(engine
   TREES src/base src/ir src/compiler src/runtime
     src/backends/cpu src/backends/gpu src/backends/reference src/tensor src/nn
@@ -29,8 +30,9 @@ set_source_files_properties(src/jobs/choice/records.cpp src/jobs/agreement.cpp P
   COMPILE_DEFINITIONS IMPEL_VERSION="${PROJECT_VERSION}")
 
 # Device modules are loaded at run time, so that one build starts on a machine without their drivers.
-set_source_files_properties(src/base/modules.cpp PROPERTIES
-  COMPILE_DEFINITIONS IMPEL_MODULE_FOLDER="${PROJECT_BINARY_DIR}")
+# CMake puts a link directory on the run path of each program that it builds.
+target_link_directories(impel_engine INTERFACE
+  $<BUILD_INTERFACE:${PROJECT_BINARY_DIR}> $<INSTALL_INTERFACE:${CMAKE_INSTALL_LIBDIR}/impel>)
 find_package(OpenCL)
 if(OpenCL_FOUND)
   add_library(impel_opencl MODULE src/backends/opencl/module.cpp)
@@ -45,16 +47,12 @@ include(cmake/Cuda.cmake)
 include(cmake/Mpi.cmake)
 
 if(NOT IMPEL_BUILD_COMPONENTS)
+  include(cmake/Install.cmake)
   return()
 endif()
 
 # impel::readers: IDX and NumPy data sets, and PNG and JPEG images.
-find_package(JPEG REQUIRED)
-find_package(PkgConfig REQUIRED)
-find_package(PNG REQUIRED)
-find_package(ZLIB REQUIRED)
-pkg_check_modules(EXIF REQUIRED IMPORTED_TARGET libexif)
-pkg_check_modules(ZIP REQUIRED IMPORTED_TARGET libzip)
+impel_find_needs(readers)
 impel_library(readers
   TREES src/data/arrays src/data/idx src/data/image
   PUBLIC impel::engine
@@ -98,6 +96,7 @@ file(READ data/gpus.json catalogue)
 file(CONFIGURE OUTPUT generated/gpus.json.inc CONTENT "R\"json(@catalogue@)json\"" @ONLY)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS data/gpus.json)
 target_include_directories(impel_commands PRIVATE ${PROJECT_BINARY_DIR}/generated)
+include(cmake/Listener.cmake)
 
 find_package(CLI11 REQUIRED)
 file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.cpp)
@@ -111,6 +110,8 @@ if(IMPEL_SANITIZE AND NOT IMPEL_FUZZ)
     target_compile_options(${target} PRIVATE -O0)
   endforeach()
 endif()
+
+include(cmake/Install.cmake)
 
 if(IMPEL_BUILD_TESTS)
   enable_testing()

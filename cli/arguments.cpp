@@ -132,6 +132,12 @@ bool Arguments::parse() {
 
 bool Arguments::given(const char* name) const { return parser_->options->count(name) > 0; }
 
+std::optional<bool> Arguments::takes_a_value(const std::string& name) const {
+  const CLI::Option* const option = parser_->options->get_option_no_throw(name);
+  if (option == nullptr) return std::nullopt;
+  return option->get_items_expected_max() > 0;
+}
+
 void Arguments::heading(const char* text) { parser_->options->option_defaults()->group(text); }
 
 void Arguments::required() { parser_->last->required(); }

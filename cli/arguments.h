@@ -40,6 +40,9 @@ class Arguments {
   /// Whether the option was on the command line.
   [[nodiscard]] bool given(const char* name) const;
 
+  /// Empty if there is no such option.
+  [[nodiscard]] std::optional<bool> takes_a_value(const std::string& name) const;
+
   /// In the help, over the options that follow.
   void heading(const char* text);
 

@@ -19,9 +19,11 @@ struct Command {
 };
 
 extern const Command kTrain;
+extern const Command kSweep;
 extern const Command kEval;
 extern const Command kPredict;
 extern const Command kGenerate;
+extern const Command kServe;
 extern const Command kRun;
 extern const Command kInspect;
 extern const Command kMerge;
@@ -35,8 +37,8 @@ extern const Command kDevices;
 
 /// In the order of the help.
 inline constexpr std::array kCommands{
-    &kTrain,    &kEval,   &kPredict,  &kGenerate, &kRun,  &kInspect, &kMerge,
-    &kQuantize, &kExport, &kTokenize, &kDownload, &kPlan, &kBench,   &kDevices,
+    &kTrain, &kSweep,    &kEval,   &kPredict,  &kGenerate, &kServe, &kRun,   &kInspect,
+    &kMerge, &kQuantize, &kExport, &kTokenize, &kDownload, &kPlan,  &kBench, &kDevices,
 };
 
 }  // namespace impel::cli

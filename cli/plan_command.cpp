@@ -3,27 +3,11 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <cctype>
+
+#include "words.h"
 
 namespace impel::cli {
 namespace {
-
-// What train does not take, or is given anew.
-constexpr std::array kDroppedFlags{"--compare", "--json"};
-constexpr std::array kDroppedOptions{
-    "--batch-size", "--budget",    "--by",   "--catalogue", "--deadline", "--gpu",     "--gpus",
-    "--html",       "--kwh-price", "--mode", "--optimizer", "--ranks",    "--seq-len", "--shard"};
-
-std::string shell_word(const std::string& word) {
-  const auto is_plain = [](unsigned char letter) {
-    return std::isalnum(letter) != 0 ||
-           std::string_view("-_./=:,+@").find(static_cast<char>(letter)) != std::string_view::npos;
-  };
-  if (!word.empty() && std::ranges::all_of(word, is_plain)) return word;
-  std::string text = "'";
-  for (const char letter : word) text += letter == '\'' ? R"('\'')" : std::string(1, letter);
-  return text + "'";
-}
 
 // Train takes a config by its folder.
 std::string model_to_train(const std::filesystem::path& model) {
@@ -39,14 +23,13 @@ std::string train_command(const std::vector<std::string>& words, const PlanJob& 
   if (job.mode != "train" || plan.ranks == 1 || !plan.fits) return "";
   std::string command =
       plan.machines > 1 ? fmt::format("mpirun -n {} impel train", plan.ranks) : "impel train";
-  for (size_t i = 1; i < words.size(); ++i) {
-    const std::string name = words[i].substr(0, words[i].find('='));
-    if (std::ranges::count(kDroppedOptions, name) > 0) {
-      if (name == words[i]) ++i;
-    } else if (std::ranges::count(kDroppedFlags, name) == 0) {
-      command += " " + shell_word(words[i] == job.work.model ? model_to_train(words[i]) : words[i]);
-    }
-  }
+  // What train does not take, or is given anew.
+  Words kept = without(
+      {words.begin() + 1, words.end()}, {"--compare", "--json"},
+      {"--batch-size", "--budget", "--by", "--catalogue", "--deadline", "--gpu", "--gpus", "--html",
+       "--kwh-price", "--mode", "--optimizer", "--ranks", "--seq-len", "--shard"});
+  std::ranges::replace(kept, job.work.model, model_to_train(job.work.model));
+  command += " " + shell_line(kept);
   if (job.work.data.empty()) command += " --data DATA";
   if (job.length) command += fmt::format(" --max-length {}", *job.length);
   command += fmt::format(" --batch-size {} --optimizer {}", report.batch_size, report.optimizer);

@@ -24,53 +24,6 @@ constexpr const char* kExamples = R"(Examples:
   impel predict runs/reviews new-reviews.csv --json
   impel predict sentence-transformers/all-MiniLM-L6-v2 - --json < lines.txt)";
 
-// With only the digits that a float has.
-Json json_of(const std::vector<float>& values) {
-  return Json::parse(fmt::format("[{}]", fmt::join(values, ",")));
-}
-
-Json json_of(const Prediction& prediction) {
-  Json json{{"input", prediction.input}};
-  switch (prediction.kind) {
-    case Kind::Label:
-      json.update(
-          {{"label", prediction.label}, {"index", prediction.index}, {"score", prediction.score}});
-      break;
-    case Kind::Labels:
-      json.update({{"labels", prediction.labels}, {"scores", json_of(prediction.values)}});
-      break;
-    case Kind::Values:
-      json["value"] = prediction.values.size() == 1 ? json_of(prediction.values)[0]
-                                                    : json_of(prediction.values);
-      if (prediction.value) json["value"] = *prediction.value;
-      break;
-    case Kind::Embedding: json["embedding"] = json_of(prediction.values); break;
-    case Kind::Mask:
-      json.update({{"mask", prediction.mask.string()},
-                   {"overlay", prediction.overlay.string()},
-                   {"labels", prediction.labels},
-                   {"shares", json_of(prediction.values)}});
-      break;
-    case Kind::Boxes:
-      json.update({{"boxes", Json::array()}, {"overlay", prediction.overlay.string()}});
-      for (const auto& [label, index, score, box, mask] : prediction.boxes) {
-        json["boxes"].push_back({{"label", label},
-                                 {"index", index},
-                                 {"score", score},
-                                 {"box", json_of(std::vector(box.begin(), box.end()))}});
-        if (!mask.empty()) json["boxes"].back()["mask"] = mask.string();
-      }
-      break;
-    case Kind::Spans:
-      json["spans"] = Json::array();
-      for (const auto& [text, label, begin, end, score] : prediction.spans) {
-        json["spans"].push_back(
-            {{"text", text}, {"label", label}, {"begin", begin}, {"end", end}, {"score", score}});
-      }
-  }
-  return json;
-}
-
 std::string columns_of(const Prediction& prediction) {
   if (prediction.kind == Kind::Label) {
     return fmt::format("{}\t{:.4f}", printable(prediction.label), prediction.score);
@@ -91,9 +44,10 @@ std::string columns_of(const Prediction& prediction) {
 
 void print(const Prediction& prediction, const Device& device, bool json, bool has_out) {
   if (json) {
-    Json object = json_of(prediction);
-    if (const auto taken = fallbacks(device); !taken.empty())
-      object["fallbacks"] = cli::json_of(taken);
+    const auto taken = fallbacks(device);
+    if (taken.empty()) return print_result(to_json(prediction));
+    Json object = Json::parse(to_json(prediction));
+    object["fallbacks"] = json_of(taken);
     print_json(object);
   } else if (prediction.csv.empty()) {
     print_result(fmt::format("{}\t{}", printable(prediction.input), columns_of(prediction)));

@@ -32,20 +32,21 @@ double parse_quantity(const char* option, const std::string& text, const Units& 
 
 }  // namespace
 
+int64_t parse_size(const char* option, const std::string& text) {
+  // A bare letter is binary, as Docker and Slurm have it.
+  Units units{{"", 1}, {"b", 1}};
+  double binary = 1;
+  double decimal = 1;
+  for (const std::string letter : {"k", "m", "g", "t"}) {
+    units[letter] = units[letter + "i"] = units[letter + "ib"] = binary *= 1024;
+    units[letter + "b"] = decimal *= 1000;
+  }
+  return static_cast<int64_t>(parse_quantity(option, text, units, "a size such as 12GiB or 800MB"));
+}
+
 void add_memory(Arguments& arguments, std::optional<int64_t>& bytes) {
   arguments.add("--memory", "SIZE", "The most to use, such as 12GiB. Default: what is free",
-                [&bytes](const std::string& text) {
-                  // A bare letter is binary, as Docker and Slurm have it.
-                  Units units{{"", 1}, {"b", 1}};
-                  double binary = 1;
-                  double decimal = 1;
-                  for (const std::string letter : {"k", "m", "g", "t"}) {
-                    units[letter] = units[letter + "i"] = units[letter + "ib"] = binary *= 1024;
-                    units[letter + "b"] = decimal *= 1000;
-                  }
-                  bytes = static_cast<int64_t>(
-                      parse_quantity("--memory", text, units, "a size such as 12GiB or 800MB"));
-                });
+                [&bytes](const std::string& text) { bytes = parse_size("--memory", text); });
 }
 
 double parse_duration(const char* option, const std::string& text) {

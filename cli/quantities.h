@@ -4,7 +4,10 @@
 
 namespace impel::cli {
 
-/// --memory, as "12GiB", "1.5 GB", "800M" or bytes.
+/// The bytes in "12GiB", "1.5 GB", "800M" or "512".
+[[nodiscard]] int64_t parse_size(const char* option, const std::string& text);
+
+/// --memory.
 void add_memory(Arguments& arguments, std::optional<int64_t>& bytes);
 
 /// The seconds in "90s", "45m", "2.5h" or "3d".

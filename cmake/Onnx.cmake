@@ -1,6 +1,6 @@
 # impel::onnx: reading, running, training and writing ONNX models. It needs only protobuf's wire
 # format, so the schema that is installed does not limit the files that it reads.
-pkg_check_modules(PROTOBUF REQUIRED IMPORTED_TARGET protobuf-lite)
+impel_find_needs(onnx)
 impel_library(onnx
   TREES src/formats/onnx src/models/onnx
   PUBLIC impel::engine

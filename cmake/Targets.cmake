@@ -15,10 +15,24 @@ function(impel_library name)
   add_library(${target} STATIC ${sources})
   impel_configure(${target})
   target_include_directories(${target}
-    PUBLIC ${PROJECT_SOURCE_DIR}/include PRIVATE ${PROJECT_SOURCE_DIR}/src)
-  target_link_libraries(${target}
-    PUBLIC ${arg_PUBLIC} PRIVATE ${arg_PRIVATE} fmt::fmt nlohmann_json::nlohmann_json)
+    PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
+      $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>
+    PRIVATE ${PROJECT_SOURCE_DIR}/src)
+  target_link_libraries(${target} PUBLIC ${arg_PUBLIC}
+    PRIVATE ${arg_PRIVATE} fmt::fmt $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
   add_library(impel::${name} ALIAS ${target})
+
+  # For the installed package: every component that this one rests on, directly or not.
+  set(rests_on "")
+  foreach(library IN LISTS arg_PUBLIC arg_PRIVATE)
+    if(library MATCHES "^impel::(.*)")
+      get_property(below TARGET impel_${CMAKE_MATCH_1} PROPERTY IMPEL_RESTS_ON)
+      list(APPEND rests_on ${CMAKE_MATCH_1} ${below})
+    endif()
+  endforeach()
+  list(REMOVE_DUPLICATES rests_on)
+  set_target_properties(${target} PROPERTIES EXPORT_NAME ${name} IMPEL_RESTS_ON "${rests_on}")
+  set_property(GLOBAL APPEND PROPERTY IMPEL_COMPONENTS ${name})
 endfunction()
 
 function(impel_program target)

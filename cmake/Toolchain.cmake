@@ -49,6 +49,7 @@ function(impel_configure target)
   if(IMPEL_SANITIZE)
     target_compile_options(${target} PRIVATE
       -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer)
-    target_link_options(${target} PUBLIC -fsanitize=address,undefined)
+    # ASan calls dlopen for the program, so only the older kind of run path is searched.
+    target_link_options(${target} PUBLIC -fsanitize=address,undefined LINKER:--disable-new-dtags)
   endif()
 endfunction()

@@ -24,6 +24,8 @@ set(language_libraries impel::commands)
 set(onnx_libraries impel::commands)
 set(pictures_libraries impel::commands ZLIB::ZLIB)
 set(plan_libraries impel::commands)
+set(serve_libraries impel::commands)
+set(watching_libraries impel::commands)
 set(onnx_ops_libraries impel::onnx)
 set(tables_libraries impel::commands)
 set(vision_models_libraries impel::commands)
@@ -57,13 +59,11 @@ add_executable(onnx_driver EXCLUDE_FROM_ALL onnx/driver/main.cpp onnx/export_cas
 impel_configure_test(onnx_driver)
 target_link_libraries(onnx_driver PRIVATE impel::commands)
 
-target_sources(tables_tests PRIVATE cli/program.cpp)
-add_dependencies(tables_tests impel)
-target_compile_definitions(tables_tests PRIVATE IMPEL_PROGRAM="$<TARGET_FILE:impel>")
-
-target_sources(plan_tests PRIVATE cli/program.cpp)
-add_dependencies(plan_tests impel)
-target_compile_definitions(plan_tests PRIVATE IMPEL_PROGRAM="$<TARGET_FILE:impel>")
+foreach(suite plan serve tables watching)
+  target_sources(${suite}_tests PRIVATE cli/program.cpp)
+  add_dependencies(${suite}_tests impel)
+  target_compile_definitions(${suite}_tests PRIVATE IMPEL_PROGRAM="$<TARGET_FILE:impel>")
+endforeach()
 
 add_dependencies(cli_tests impel)
 target_compile_definitions(cli_tests PRIVATE IMPEL_PROGRAM="$<TARGET_FILE:impel>")
@@ -102,6 +102,15 @@ if(TARGET impel_opencl)
       ENVIRONMENT IMPEL_TEST_DEVICE=opencl FAIL_REGULAR_EXPRESSION "${findings}|SKIPPED")
     set_tests_properties(oclgrind_finds_a_planted_race PROPERTIES PASS_REGULAR_EXPRESSION "${findings}")
   endif()
+endif()
+
+impel_program(version_1 compatibility/version_1.cpp)
+target_link_libraries(version_1 PRIVATE impel::engine)
+add_test(NAME compatibility
+  COMMAND version_1 resume ${CMAKE_CURRENT_SOURCE_DIR}/compatibility/version_1 resumed)
+
+if(IMPEL_INSTALL AND NOT IMPEL_SANITIZE AND NOT CMAKE_CROSSCOMPILING)
+  add_test(NAME package COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/package/check ${PROJECT_BINARY_DIR})
 endif()
 
 add_subdirectory(cuda)

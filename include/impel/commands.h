@@ -99,6 +99,9 @@ struct TrainJob {
   std::string schedule;           ///< "one-cycle", "cosine", "linear" or "constant".
   std::optional<int64_t> warmup;  ///< In steps.
 
+  bool report = true;   ///< Whether to write report.html; see docs/watching.md.
+  std::string command;  ///< That repeats the run, for the report.
+
   /// The seed also gives the initial weights. With no folder, a new one is made under "runs".
   TrainOptions options;
   HubOptions hub;
@@ -159,7 +162,9 @@ struct Prediction {
   int64_t index = 0;
   double score = 0;                 ///< The class's probability.
   std::vector<std::string> labels;  ///< Those more likely than not.
-  std::vector<float> values;        ///< Their probabilities, the numbers, or the embedding.
+  /// Their probabilities, or beside a `label` those of all the classes; the numbers; or the
+  /// embedding.
+  std::vector<float> values;
   std::vector<TaggedSpan> spans;
   /// The files written for a mask, whose `labels` cover the shares of the image in `values`.
   std::filesystem::path mask;
@@ -169,6 +174,9 @@ struct Prediction {
   std::string csv;
   std::optional<double> value;  ///< For a table: the number in `values`, with all its digits.
 };
+
+/// One line of JSON, as `impel predict --json` prints it.
+[[nodiscard]] std::string to_json(const Prediction& prediction);
 
 struct PredictJob {
   std::string model;

@@ -32,6 +32,8 @@
 #include "impel/rates.h"
 #include "impel/safetensors.h"
 #include "impel/sequences.h"
+#include "impel/serve.h"
+#include "impel/sweep.h"
 #include "impel/table.h"
 #include "impel/tokenizer.h"
 #include "impel/trainer.h"

@@ -30,6 +30,8 @@ struct TrainPlan {
   int ranks = 1;  ///< With several, the bytes are those of the rank that takes the most.
   int tensor_parallel = 1;
   Sharding sharding = Sharding::None;
+  std::string monitor;  ///< What makes an epoch the best: "loss", or a metric's name.
+  bool higher_is_better = false;
 };
 
 struct Progress {
@@ -48,7 +50,8 @@ struct Epoch {
 };
 
 struct CheckpointOptions {
-  /// Where the model and the state to resume from are saved. If empty, nothing is.
+  /// Where the model, the state to resume from, metrics.jsonl and TensorBoard's events are saved.
+  /// If empty, nothing is.
   std::filesystem::path folder;
   /// Saves after this many steps too, as well as after each epoch and when cancelled.
   int64_t every = 0;
@@ -104,6 +107,12 @@ struct TrainOptions {
   std::function<bool()> cancelled;
 };
 
+/// A loss or a weight is no longer finite.
+class Diverged : public RunError {
+ public:
+  using RunError::RunError;
+};
+
 enum class Ending : uint8_t { Finished, StoppedEarly, Cancelled };
 
 struct TrainResult {
@@ -135,9 +144,9 @@ struct TrainResult {
 /// unless it is moved to another device or precision. On a GPU that takes `deterministic`.
 /// Weights that the run divides among ranks stay so, and reading one then involves them all.
 /// Throws `Error`, having written nothing, for a folder that is in use or not empty, and for
-/// resuming with other data or settings. Throws `RunError` if it cannot be made to fit, if a save
-/// fails, or if the loss or a weight is not finite, or under fp16 a gradient at any loss scale; the
-/// last checkpoint is then whole, but `model` may be spoilt.
+/// resuming with other data or settings. Throws `RunError` if it cannot be made to fit or a save
+/// fails, and `Diverged` if the loss or a weight is not finite, or under fp16 a gradient at any
+/// loss scale; the last checkpoint is then whole, but `model` may be spoilt.
 TrainResult train(nn::Module& model, nn::Optimizer& optimizer, const Task& task, const Split& data,
                   const TrainOptions& options = {});
 

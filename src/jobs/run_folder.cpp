@@ -5,11 +5,13 @@
 #include "base/fail.h"
 #include "base/files.h"
 #include "formats/json.h"
+#include "jobs/journal.h"
 
 namespace impel {
 namespace {
 
 // Empty folders do not count: a run killed in its first save leaves one, and so does a new disk.
+// Nor does the journal of a run that never got that far.
 void check_unused(const CheckpointOptions& options) {
   const std::string name = options.folder.string();
   if (!options.resume && holds_checkpoint(options.folder)) {
@@ -17,6 +19,7 @@ void check_unused(const CheckpointOptions& options) {
   }
   for (const Path& entry : list_folder(options.folder)) {
     if (is_folder(entry) && list_folder(entry).empty()) continue;
+    if (is_journal_file(entry)) continue;
     fail("{}: {}holds other files, such as {}. Choose another folder, or pass --overwrite.", name,
          options.resume ? "has no run to resume, and " : "", entry.filename().string());
   }

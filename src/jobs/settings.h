@@ -16,6 +16,7 @@ class Monitor {
   Monitor(const std::string& name, const std::vector<Metric>& metrics);
 
   [[nodiscard]] const std::string& name() const { return name_; }
+  [[nodiscard]] bool higher_is_better() const { return higher_is_better_; }
   /// Any number is better than NaN.
   [[nodiscard]] bool better(const Evaluation& candidate, const Evaluation& best) const;
 

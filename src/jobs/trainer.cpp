@@ -10,6 +10,7 @@
 #include "impel/loader.h"
 #include "jobs/energy_meter.h"
 #include "jobs/pace.h"
+#include "jobs/recorder.h"
 #include "jobs/run_folder.h"
 #include "jobs/run_plan.h"
 #include "jobs/settings.h"
@@ -33,6 +34,11 @@ class Run {
   [[nodiscard]] int64_t epochs_done() const { return std::ssize(at_.history); }
   [[nodiscard]] int64_t epoch_end(int64_t epoch) const {
     return std::min(plan_.steps, epoch * loader_.batches());
+  }
+  /// Of a step of the present epoch.
+  [[nodiscard]] int64_t samples_in(int64_t step) const {
+    const int64_t taken = (step - 1 - epoch_end(epochs_done())) * plan_.batch_size;
+    return std::min(plan_.batch_size, data_.train->size() - taken);
   }
   [[nodiscard]] bool out_of_patience() const {
     return options_.patience > 0 && epochs_done() - at_.best_epoch >= options_.patience;
@@ -74,6 +80,7 @@ class Run {
   Position at_;            // Counts the steps that have been heard of, which a GPU may be ahead of.
   nn::NamedTensors best_;  // What this rank holds of the best epoch's weights.
   Pace pace_;
+  std::optional<Recorder> recorder_;
   EnergyMeter energy_{plan_.device};
   std::unordered_map<const void*, uint64_t> first_versions_;
   int64_t saved_step_ = 0;
@@ -114,6 +121,8 @@ Run::Run(const Training& training, const Placement& placement, Settings settings
   plan_.ranks = layout_.group.size();
   plan_.tensor_parallel = layout_.row->size;
   plan_.sharding = layout_.sharding;
+  plan_.monitor = monitor_.name();
+  plan_.higher_is_better = monitor_.higher_is_better();
 }
 
 void Run::restore(RunState saved) {
@@ -174,6 +183,8 @@ TrainResult Run::run() {
   if (options_.on_start) options_.on_start(plan_);
 
   pace_ = {};
+  recorder_.emplace(layout_.group.rank() == 0 ? options_.checkpoint.folder : Path(), plan_,
+                    epochs_done(), optimizer_);
   energy_ = EnergyMeter(plan_.device);
   while (epochs_done() < plan_.epochs && !out_of_patience()) {
     if (take_steps() && end_epoch()) continue;
@@ -190,8 +201,7 @@ bool Run::take_steps() {
   const int64_t every = options_.checkpoint.every;
   if (at_.step < epoch_end(epoch)) loader_.start(epoch - 1, at_.step - epoch_end(epoch - 1));
   for (int64_t step = at_.step + 1; step <= epoch_end(epoch) && !cancelled(); ++step) {
-    const int64_t taken = (step - 1 - epoch_end(epoch - 1)) * plan_.batch_size;
-    take_step(std::min(plan_.batch_size, data_.train->size() - taken));
+    take_step(samples_in(step));
     if (every > 0 && step % every == 0 && step < epoch_end(epoch)) {
       catch_up();
       save();
@@ -214,13 +224,16 @@ void Run::hear(const StepOutcome& outcome) {
   if (!std::isfinite(outcome.loss.sum)) diverge("the loss");
   if (outcome.stuck) diverge("even at the least loss scale, a gradient");
   at_.loss.add(outcome.loss);
-  if (options_.on_step) options_.on_step(progress(epochs_done() + 1, at_.loss.mean()));
+  const Progress now = progress(epochs_done() + 1, at_.loss.mean());
+  recorder_.value().count_step(now, outcome.loss, samples_in(at_.step));
+  if (options_.on_step) options_.on_step(now);
 }
 
 void Run::catch_up() {
   step_.finish([&](const StepOutcome& outcome) { hear(outcome); });
   share_statistics();
   pace_.count_catching_up();
+  recorder_.value().end_steps(progress(epochs_done() + 1, at_.loss.mean()));
 }
 
 // Where each rank keeps its own, rank 0's are the ones to validate with and to save.
@@ -245,7 +258,9 @@ bool Run::end_epoch() {
   at_.history.push_back(epoch);
   at_.loss = {};
   if (epoch.validation) note_if_best();
-  if (options_.on_epoch) options_.on_epoch(progress(epochs_done(), epoch.train_loss), epoch);
+  const Progress now = progress(epochs_done(), epoch.train_loss);
+  recorder_.value().count_epoch(now, epoch);
+  if (options_.on_epoch) options_.on_epoch(now, epoch);
   save();
   pace_.count_epoch_end();
   return true;
@@ -268,7 +283,7 @@ Progress Run::progress(int64_t epoch, double loss) const {
 void Run::diverge(std::string_view what) const {
   const std::string kept =
       saved_step_ == 0 ? "" : fmt::format(" The checkpoint of step {} is kept.", saved_step_);
-  fail<RunError>("training diverged: {} is not finite at step {}.{} Try a lower learning rate{}.",
+  fail<Diverged>("training diverged: {} is not finite at step {}.{} Try a lower learning rate{}.",
                  what, at_.step, kept, step_.scales_loss() ? ", or bf16 for its wider range" : "");
 }
 
@@ -310,6 +325,7 @@ void Run::save() {
   folder_->save_state(encode(state, variables, layout_));
   saved_step_ = at_.step;
   save_model();
+  recorder_.value().count_save();
 }
 
 void Run::save_model() {

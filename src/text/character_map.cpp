@@ -6,25 +6,20 @@
 #include <cstring>
 #include <optional>
 
+#include "base/base64.h"
 #include "text/normalizer.h"
 #include "text/unicode.h"
 
 namespace impel::text {
 namespace {
 
-std::string from_base64(const Field& field) {
-  constexpr std::string_view kDigits =
-      "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
-  const std::string_view text = field.text().substr(0, field.text().find_last_not_of('=') + 1);
-  std::string bytes;
-  uint32_t bits = 0;
-  for (size_t at = 0; at < text.size(); ++at) {
-    const size_t digit = kDigits.find(text[at]);
-    if (digit == std::string_view::npos) field.refuse("is not base64 at character {}", at + 1);
-    bits = bits << 6 | digit;
-    if (at % 4 != 0) bytes += static_cast<char>(bits >> (6 - at % 4 * 2));
+std::string bytes_of_map(const Field& field) {
+  const std::string_view text = field.text();
+  try {
+    return from_base64(text);
+  } catch (const Error& error) {
+    field.refuse("{}", error.what());
   }
-  return bytes;
 }
 
 size_t end_of_grapheme(std::string_view text, size_t at) {
@@ -74,7 +69,7 @@ class Output {
 class CharacterMap final : public Step {
  public:
   explicit CharacterMap(const Field& field) : place_(field.place()) {
-    const std::string bytes = from_base64(field);
+    const std::string bytes = bytes_of_map(field);
     uint32_t size = 0;
     if (bytes.size() >= sizeof size) std::memcpy(&size, bytes.data(), sizeof size);
     if (size == 0 || size % sizeof size != 0 || size > bytes.size() - sizeof size) {

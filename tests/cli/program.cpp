@@ -13,6 +13,7 @@
 #include <iterator>
 #include <sstream>
 #include <thread>
+#include "jobs/journal.h"
 
 namespace impel::test {
 namespace {
@@ -107,7 +108,7 @@ Outcome Process::finish() {
 std::map<std::string, std::string> files_in(const Path& folder) {
   std::map<std::string, std::string> files;
   for (const auto& entry : std::filesystem::recursive_directory_iterator(folder)) {
-    if (entry.is_regular_file())
+    if (entry.is_regular_file() && !is_journal_file(entry))
       files[entry.path().lexically_relative(folder)] = contents_of(entry);
   }
   return files;

@@ -36,6 +36,8 @@ class Process {
   /// Waits until `path` exists. False if the process ends first.
   [[nodiscard]] bool wait_for_file(const Path& path) const;
   [[nodiscard]] bool running() const;
+  /// What has been read of it so far.
+  [[nodiscard]] const std::string& error_output() const { return outcome_.err; }
   Outcome finish();
 
  private:
@@ -45,7 +47,7 @@ class Process {
   Outcome outcome_;
 };
 
-/// Every file below `folder`, by its path from there.
+/// Every file below `folder`, by its path from there, but for a run's figures and report.
 std::map<std::string, std::string> files_in(const Path& folder);
 
 /// Matches an outcome with `status`, no result, and one line of error that holds `cause`.

@@ -1,5 +1,4 @@
 # What hub_tests needs beyond other suites: the mock hub's server and hashes, and the program.
-pkg_check_modules(HTTPLIB REQUIRED IMPORTED_TARGET cpp-httplib)
 target_link_libraries(hub_tests PRIVATE impel::hub PkgConfig::HTTPLIB OpenSSL::Crypto)
 target_sources(hub_tests PRIVATE cli/program.cpp)
 target_compile_definitions(hub_tests PRIVATE IMPEL_PROGRAM="$<TARGET_FILE:impel>")

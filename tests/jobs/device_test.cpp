@@ -124,7 +124,7 @@ TEST_F(MixedPrecision, StopsWhenNoScaleHelps) {
   problem.task.loss = [](const Tensor& output, const Tensor&) {
     return nn::Loss{sum(sqrt(relu(output) * 0)), ones({}, DType::I64)};
   };
-  EXPECT_THAT(error_of<RunError>([&] { return problem.train(); }),
+  EXPECT_THAT(error_of<Diverged>([&] { return problem.train(); }),
               HasSubstr("least loss scale, a gradient is not finite at step 27"));
 }
 
@@ -225,10 +225,10 @@ TEST_F(OnGpu, DivergenceAndBadLabelsAreFoundBeforeAnythingIsSaved) {
                       concatenate({zeros({31}, DType::I64), full({1}, label, DType::I64)})});
     return error_of<E>([&] { return problem.train(); });
   };
-  const std::string diverged = failure(full({1, 4}, NAN), 0, RunError(""));
+  const std::string diverged = failure(full({1, 4}, NAN), 0, Diverged(""));
   const std::string device = std::exchange(gpu, "cpu");
   EXPECT_THAT(diverged, HasSubstr("the loss is not finite at step"));
-  EXPECT_EQ(diverged, failure(full({1, 4}, NAN), 0, RunError("")));
+  EXPECT_EQ(diverged, failure(full({1, 4}, NAN), 0, Diverged("")));
   gpu = device;
   EXPECT_THAT(failure(ones({1, 4}), 77, Error("")), HasSubstr("77"));
   EXPECT_FALSE(holds_checkpoint(folder));

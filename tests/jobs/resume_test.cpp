@@ -166,7 +166,7 @@ TEST_F(Divergence, ALossThatIsNotFiniteLeavesTheLastGoodCheckpoint) {
     if (progress.step == 6) scale.assign(full({}, NAN));
     last_good = bits_of(problem.model.state());
   };
-  EXPECT_THAT(error_of<RunError>([&] { return problem.train(); }),
+  EXPECT_THAT(error_of<Diverged>([&] { return problem.train(); }),
               AllOf(HasSubstr("loss is not finite at step 7"), HasSubstr("of step 6 is kept")));
   for (const auto& [name, bits] : last_good) EXPECT_EQ(saved_state().at("model/" + name), bits);
 }
@@ -178,7 +178,7 @@ TEST_F(Divergence, WeightsSpoiltUnderAFiniteLossAreNeverSaved) {
     return nn::Loss{sum(sqrt(relu(output) * 0)), ones({}, DType::I64)};
   };
   problem.options.checkpoint.every = 1;
-  EXPECT_THAT(error_of<RunError>([&] { return problem.train(); }),
+  EXPECT_THAT(error_of<Diverged>([&] { return problem.train(); }),
               HasSubstr("0.weight is not finite at step 1"));
   EXPECT_FALSE(holds_checkpoint(folder));
 }

@@ -36,7 +36,7 @@ inline Image recoloured(const Image& places, const std::vector<std::vector<int>>
 
 inline void put_png(const Path& path, const StoredPng& stored) {
   std::filesystem::create_directories(path.parent_path());
-  write_png(stored, path);
+  write_file(path, encode_png(stored));
 }
 
 }  // namespace impel::test

@@ -368,8 +368,9 @@ TEST_F(Sets, WriteMasksWithTheValuesThatTheyRead) {
     put_png(folder / "s/masks/1.png", stored);
     const MaskCoding coding = split_of("s").train.find_coding();
     EXPECT_EQ(coding.names(), labels);
-    pictures::save_mask({{20, 21}, coding.classes, {places.pixels.begin(), places.pixels.end()}},
-                        folder / "out.png");
+    write_file(folder / "out.png",
+               pictures::encode_mask(
+                   {{20, 21}, coding.classes, {places.pixels.begin(), places.pixels.end()}}));
     EXPECT_EQ(contents_of(folder / "out.png"), contents_of(folder / "s/masks/1.png"));
   }
 }

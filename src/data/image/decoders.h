@@ -50,7 +50,7 @@ enum class Palette : uint8_t { Expand, Keep };
 [[nodiscard]] StoredPng decode_png(std::span<const uint8_t> bytes, std::string_view name,
                                    Palette palette);
 /// Only grey may be wide.
-void write_png(const StoredPng& stored, const std::filesystem::path& path);
+[[nodiscard]] std::string encode_png(const StoredPng& stored);
 
 /// What opens an EXIF block in a JPEG file. The block's TIFF structure follows.
 inline constexpr std::string_view kExifMarker{"Exif\0\0", 6};

@@ -6,7 +6,7 @@
 
 namespace impel {
 
-void write_png(const StoredPng& stored, const Path& path) {
+std::string encode_png(const StoredPng& stored) {
   const Image& image = stored.bytes;
   constexpr std::array<png_uint_32, 4> kFormats{PNG_FORMAT_GRAY, PNG_FORMAT_GA, PNG_FORMAT_RGB,
                                                 PNG_FORMAT_RGBA};
@@ -30,14 +30,15 @@ void write_png(const StoredPng& stored, const Path& path) {
   size_t size = file.size();
   if (png_image_write_to_memory(&header, file.data(), &size, 0, pixels, 0, stored.palette.data()) ==
       0) {
-    fail("{}: cannot be written as a PNG: {}", path.string(), header.message);
+    fail("the picture cannot be written as a PNG: {}", header.message);
   }
-  write_file(path, std::string_view(file).substr(0, size));
+  file.resize(size);
+  return file;
 }
 
 void save_png(const Image& image, const Path& path) {
   check_image(image, "save_png");
-  write_png({image}, path);
+  write_file(path, encode_png({image}));
 }
 
 }  // namespace impel

@@ -108,14 +108,17 @@ class Labelled final : public Dataset {
 }  // namespace
 
 Picture read_prepared(const Path& file, const Preprocessing& preprocessing) {
-  const MappedFile mapped(file);
-  const std::string name = file.string();
+  return decode_prepared(MappedFile(file).bytes(), file.string(), preprocessing);
+}
+
+Picture decode_prepared(std::span<const std::byte> bytes, std::string_view name,
+                        const Preprocessing& preprocessing) {
   Need need;
-  if (format_of(as_octets(mapped.bytes()), name) == ImageFormat::Jpeg) {
-    const Extent whole = measure_jpeg(as_octets(mapped.bytes()), name);
+  if (format_of(as_octets(bytes), name) == ImageFormat::Jpeg) {
+    const Extent whole = measure_jpeg(as_octets(bytes), name);
     need.shrink = shrink_for(central_view(whole, preprocessing), kPlainReserve);
   }
-  const Piece piece = decode_piece(mapped.bytes(), name, need);
+  const Piece piece = decode_piece(bytes, name, need);
   return render(piece, central_view(piece.whole, preprocessing), preprocessing.channels);
 }
 

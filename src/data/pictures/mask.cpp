@@ -118,7 +118,7 @@ Mask to_mask(const Tensor& classes, std::string_view name) {
       });
 }
 
-void save_mask(const Mask& mask, const Path& path) {
+std::string encode_mask(const Mask& mask) {
   const auto all = [&](const auto& holds) { return std::ranges::all_of(mask.values, holds); };
   const bool is_wide = !all([](const MaskValue& value) { return value.colour.has_value(); });
   const bool has_levels = all([](const MaskValue& value) { return value.level >= 0; });
@@ -141,7 +141,7 @@ void save_mask(const Mask& mask, const Path& path) {
       bytes.insert(bytes.end(), colour->begin(), colour->begin() + stored.bytes.channels);
     }
   }
-  write_png(stored, path);
+  return encode_png(stored);
 }
 
 }  // namespace impel::pictures

@@ -23,8 +23,8 @@ struct Mask {
 /// From i64 [height, width], where a negative value marks what is unlabelled.
 [[nodiscard]] Mask to_mask(const Tensor& classes, std::string_view name);
 
-/// Writes a PNG of the kind that holds its values exactly.
-void save_mask(const Mask& mask, const Path& path);
+/// A PNG of the kind that holds its values exactly.
+[[nodiscard]] std::string encode_mask(const Mask& mask);
 
 /// How a value is used in a set of masks.
 struct Usage {

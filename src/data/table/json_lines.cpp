@@ -39,6 +39,7 @@ void read_json_lines(Table& table) {
       for (const auto& [language, text] : value.items()) put(row, language, text);
     }
     table.rows.push_back(std::move(row));
+    check_room(table, table.rows.size(), places.size());
   };
 
   int64_t number = 0;

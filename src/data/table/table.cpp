@@ -115,6 +115,7 @@ void fit_to_header(Table& table, std::span<const std::string> known) {
     titles = 0;
   }
   rows.erase(rows.begin(), rows.begin() + static_cast<ptrdiff_t>(titles));
+  check_room(table, rows.size(), width);
   for (Row& row : rows) {
     while (row.cells.size() > width && is_empty(row.cells.back())) row.cells.pop_back();
     if (row.cells.size() > width) {
@@ -134,6 +135,14 @@ void fit_to_header(Table& table, std::span<const std::string> known) {
 }
 
 }  // namespace
+
+void check_room(const Table& table, size_t rows, size_t width) {
+  constexpr size_t kFreeCells = 1 << 24;
+  if (rows * width > kFreeCells + 2 * table.file->text().size()) {
+    fail("{}: has {} columns, but its {} rows leave nearly all of them out", table.file->name(),
+         width, rows);
+  }
+}
 
 std::string column_key(std::string_view name) {
   std::string key = normalized(name);
@@ -179,14 +188,21 @@ bool is_named_as_table(const Path& path) {
 }
 
 Table read_table(const Path& path, std::span<const std::string> known) {
-  Table table{std::make_unique<TextFile>(path)};
-  if (extension_of(path).find("json") != std::string::npos) {
+  const bool is_json = extension_of(path).find("json") != std::string::npos;
+  return read_table(std::make_unique<TextFile>(path), is_json, known);
+}
+
+Table read_table(std::unique_ptr<const TextFile> file, bool is_json,
+                 std::span<const std::string> known) {
+  Table table{std::move(file)};
+  if (is_json) {
     read_json_lines(table);
   } else {
     split_rows(table);
     if (!table.rows.empty()) fit_to_header(table, known);
   }
-  if (table.rows.empty() || table.columns.empty()) fail("{}: has no rows of data", path.string());
+  if (table.rows.empty() || table.columns.empty())
+    fail("{}: has no rows of data", table.file->name());
   return table;
 }
 

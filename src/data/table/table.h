@@ -37,6 +37,8 @@ struct Table {
 /// A row that holds one of `known` names is taken for the header, as is one that is unlike the
 /// rest. A list or an object in JSON Lines stays JSON. Throws `Error`, naming the line, for damage.
 [[nodiscard]] Table read_table(const Path& path, std::span<const std::string> known);
+[[nodiscard]] Table read_table(std::unique_ptr<const TextFile> file, bool is_json,
+                               std::span<const std::string> known);
 
 /// The form in which columns' names are compared.
 [[nodiscard]] std::string column_key(std::string_view name);
@@ -46,6 +48,9 @@ struct Table {
 /// Every row that is not empty, with as many cells as it has, and no columns yet.
 void split_rows(Table& table, bool has_one_column = false);
 void read_json_lines(Table& table);
+
+/// Throws `Error` if its rows, once they are `width` cells wide, would dwarf the file.
+void check_room(const Table& table, size_t rows, size_t width);
 
 /// The most usual number of cells.
 [[nodiscard]] size_t usual_width(std::span<const Row> rows);

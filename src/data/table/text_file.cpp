@@ -10,14 +10,23 @@
 
 namespace impel::data {
 
-TextFile::TextFile(const Path& path) : file_(path), text_(file_.text()) {
+TextFile::TextFile(const Path& path) : name_(path.string()), text_(file_.emplace(path).text()) {
+  check();
+}
+
+TextFile::TextFile(std::string name, std::string_view contents)
+    : name_(std::move(name)), text_(contents) {
+  check();
+}
+
+void TextFile::check() {
   constexpr std::string_view kByteOrderMark = "\uFEFF";
   if (text_.starts_with(kByteOrderMark)) text_.remove_prefix(kByteOrderMark.size());
   line_end_ = text_.find('\n') == std::string_view::npos ? '\r' : '\n';
   const size_t valid = text::valid_length(text_.substr(0, text_.find('\0')));
   if (valid == text_.size()) return;
   constexpr std::array kPacked{"gz", "zip", "xz", "bz2", "zst", "xlsx", "xls", "ods", "parquet"};
-  if (std::ranges::count(kPacked, extension_of(path)) > 0) {
+  if (std::ranges::count(kPacked, extension_of(name_)) > 0) {
     fail("{}: is not a text file. Unpack it, or export it as CSV.", name());
   }
   fail("{}, line {}: is not UTF-8 text{}. Save the file as UTF-8.", name(),

@@ -6,12 +6,14 @@
 
 namespace impel::data {
 
-/// A mapped file of UTF-8. Throws `Error`, naming the line, if it is anything else.
+/// A file of UTF-8, mapped or received. Throws `Error`, naming the line, if it is anything else.
 class TextFile {
  public:
   explicit TextFile(const Path& path);
+  /// The `contents` are borrowed.
+  TextFile(std::string name, std::string_view contents);
 
-  [[nodiscard]] std::string name() const { return file_.path().string(); }
+  [[nodiscard]] const std::string& name() const { return name_; }
   /// Without a byte-order mark.
   [[nodiscard]] std::string_view text() const { return text_; }
   /// Without their endings.
@@ -20,9 +22,12 @@ class TextFile {
   [[nodiscard]] char line_end() const { return line_end_; }
 
  private:
-  MappedFile file_;
+  void check();
+
+  std::optional<MappedFile> file_;
+  std::string name_;
   std::string_view text_;
-  char line_end_;
+  char line_end_ = '\n';
 };
 
 using text::trimmed;

@@ -19,6 +19,15 @@ struct Recipe {
   double label_smoothing = 0;
 };
 
+/// A validation sample, and what the model makes of it.
+struct Exhibit {
+  std::string place;                  ///< Such as a file's name, or a table's line.
+  std::vector<std::string> pictures;  ///< PNG files.
+  std::string text;
+  std::string expected;
+  std::string given;
+};
+
 struct Course {
   std::shared_ptr<nn::Module> model;
   Task task;
@@ -31,6 +40,11 @@ struct Course {
   std::map<std::string, std::string> settings;
   /// If set, what remains to be done after a run that was not cancelled.
   std::function<void(TrainReport&)> conclude;
+
+  // For the report, where they apply.
+  std::optional<Tokenizer> tokenizer;
+  std::function<double(double)> in_units;  ///< From a standardised target or output.
+  std::function<std::vector<Exhibit>(const Execution&)> write_samples;
 };
 
 /// It may fill in defaults of the job.
@@ -40,7 +54,8 @@ struct Course {
 /// All that a training job needs, with the recipe's defaults filled in. The course refers to the
 /// job, so neither may move.
 struct Preparation {
-  explicit Preparation(const TrainJob& given);
+  /// The run takes only that `share` of its steps, with its whole schedule fitted to them.
+  explicit Preparation(const TrainJob& given, double share = 1);
   Preparation(const Preparation&) = delete;
   Preparation& operator=(const Preparation&) = delete;
 
@@ -48,5 +63,8 @@ struct Preparation {
   Course course;
   std::unique_ptr<nn::Optimizer> optimizer;
 };
+
+/// `run_train`, for a `share` as above.
+TrainReport run_share_of(const TrainJob& given, double share);
 
 }  // namespace impel

@@ -76,9 +76,7 @@ void run_predict(const PredictJob& job,
   if ((job.threshold || job.overlap) && kind != ModelKind::Detector) {
     fail("{}: finds no boxes, which --threshold and --overlap are for", job.model);
   }
-  if (kind == ModelKind::Text) {
-    return (is_onnx_model(job.model) ? predict_onnx_text : predict_text)(job, on_prediction);
-  }
+  if (kind == ModelKind::Text) return predict_text(job, on_prediction);
   if (kind == ModelKind::Table) return predict_table(job, on_prediction);
   refuse_text_options(job.text, job.model);
   if (!job.texts.empty()) {

@@ -112,7 +112,10 @@ Prediction interpret(std::span<const float> outputs, const std::vector<std::stri
   const int64_t best = std::ranges::max_element(outputs) - outputs.begin();
   double total = 0;
   for (const float output : outputs) total += std::exp(output - outputs[best]);
-  return {.label = labels[best], .index = best, .score = 1 / total};
+  Prediction chosen{.label = labels[best], .index = best, .score = 1 / total};
+  for (const float output : outputs)
+    chosen.values.push_back(std::exp(output - outputs[best]) / total);
+  return chosen;
 }
 
 }  // namespace impel

@@ -12,7 +12,7 @@ std::string escaped(std::string_view text) {
   for (const char c : text) {
     const bool special = c == '&' || c == '<' || c == '>';
     if (special) result += fmt::format("&#{};", int{c});
-    if (!special && static_cast<uint8_t>(c) >= ' ') result += c;
+    if (!special && (static_cast<uint8_t>(c) >= ' ' || c == '\n')) result += c;
   }
   return result;
 }

@@ -12,6 +12,7 @@
 #include "jobs/commands/course.h"
 #include "jobs/commands/model_names.h"
 #include "jobs/commands/new_folder.h"
+#include "jobs/commands/report/reporter.h"
 #include "jobs/running.h"
 
 namespace impel {
@@ -143,18 +144,28 @@ std::map<std::string, std::string> settings_of(const TrainJob& job, const TrainS
 
 }  // namespace
 
-Preparation::Preparation(const TrainJob& given) : job(checked(given)) {
+Preparation::Preparation(const TrainJob& given, double share) : job(checked(given)) {
   {
     const UseGenerator random{Generator(job.options.seed)};
     course = course_of(job);
   }
   follow(course.recipe, job);
+  if (share < 1) {
+    const auto part = [&](int64_t whole) {
+      return static_cast<int64_t>(share * static_cast<double>(whole));
+    };
+    job.options.steps =
+        std::max<int64_t>(part(count_steps(course.data.train->size(), job.options)), 1);
+    if (job.warmup) job.warmup = std::min(part(*job.warmup), *job.options.steps - 1);
+  }
   job.options.checkpoint.description = course.description;
   optimizer = make_optimizer(job, course);
 }
 
-TrainReport run_train(const TrainJob& given) {
-  Preparation ready(given);
+TrainReport run_train(const TrainJob& job) { return run_share_of(job, 1); }
+
+TrainReport run_share_of(const TrainJob& given, double share) {
+  Preparation ready(given, share);
   const TrainJob& job = ready.job;
   Course& course = ready.course;
 
@@ -180,14 +191,26 @@ TrainReport run_train(const TrainJob& given) {
   setup.learning_rate = *job.learning_rate;
   setup.schedule = job.schedule;
   setup.folder = options.checkpoint.folder;
+  Reporter reporter(job, course);
   options.on_start = [&](const TrainPlan& plan) {
+    reporter.start(plan);
     if (job.on_setup) job.on_setup(setup);
     if (job.options.on_start) job.options.on_start(plan);
   };
-  TrainReport report{setup,
-                     train(*course.model, *ready.optimizer, course.task, course.data, options)};
+  options.on_step = [&](const Progress& progress) {
+    reporter.count_step();
+    if (job.options.on_step) job.options.on_step(progress);
+  };
+  TrainReport report{setup};
+  try {
+    report.result = train(*course.model, *ready.optimizer, course.task, course.data, options);
+  } catch (const Diverged& error) {
+    reporter.fail(error.what());
+    throw;
+  }
   if (report.result.validation) report.result.validation->labels = setup.labels;
   if (course.conclude && report.result.ending != Ending::Cancelled) course.conclude(report);
+  reporter.finish(report.result);
   return report;
 }
 

@@ -62,7 +62,10 @@ class Author {
         options_(options),
         rules_(settle_rules(model, tokenizer, options)),
         continues_(info_.structure == TransformerKind::Decoder) {
-    for (size_t i = 0; i < prompts.size(); ++i) check(i);
+    for (size_t i = 0; i < prompts.size(); ++i) {
+      const std::string name = prompts.size() == 1 ? "the prompt" : fmt::format("prompt {}", i + 1);
+      check_prompt(prompts[i], name, info_, info_.context);
+    }
     agree(options.parallel.group, facts());
     layout_ = distributed::Layout(options.parallel);
     distributed::divide_layers(model, layout_.row);
@@ -74,11 +77,7 @@ class Author {
  private:
   using Batch = std::span<const size_t>;
 
-  void check(size_t index) const;
   [[nodiscard]] Facts facts() const;
-  [[nodiscard]] int64_t room_after(size_t index) const {
-    return info_.context - (continues_ ? std::ssize(prompts_[index].ids) : 1);
-  }
   [[nodiscard]] language::DecoderShape shape_for(Batch batch) const;
   [[nodiscard]] Workload plan(Batch batch, const CompileOptions& compiling) const;
   [[nodiscard]] std::unique_ptr<Search> search_for(size_t index) const;
@@ -98,21 +97,6 @@ class Author {
   distributed::Layout layout_;
   runtime::Team* in_step_ = nullptr;  // The ranks that work on the same prompts.
 };
-
-void Author::check(size_t index) const {
-  const std::vector<int32_t>& ids = prompts_[index].ids;
-  const std::string name =
-      prompts_.size() == 1 ? "the prompt" : fmt::format("prompt {}", index + 1);
-  if (ids.empty()) fail("{} is empty, and the model has no token to start with", name);
-  if (std::ssize(ids) > info_.context || room_after(index) < 1) {
-    fail("{} has {} tokens, which leaves no room in the model's context of {}", name, ids.size(),
-         info_.context);
-  }
-  for (const int32_t id : ids) {
-    if (id >= 0 && id < info_.vocabulary) continue;
-    fail("{} has the token {}, but the model has only {}", name, id, info_.vocabulary);
-  }
-}
 
 Facts Author::facts() const {
   if (options_.parallel.group.size() == 1) return {};
@@ -169,11 +153,7 @@ Workload Author::plan(Batch batch, const CompileOptions& compiling) const {
 
 std::unique_ptr<Search> Author::search_for(size_t index) const {
   const Prompt& prompt = prompts_[index];
-  Rules rules = rules_;
-  rules.max_tokens = std::min(rules.max_tokens, room_after(index));
-  if (prompt.end_of_turn && std::ranges::count(rules.end_ids, *prompt.end_of_turn) == 0) {
-    rules.end_ids.push_back(*prompt.end_of_turn);
-  }
+  const Rules rules = rules_for(prompt, rules_, info_, info_.context);
   const auto tell = [this, index](std::string_view text) {
     if (options_.on_text) options_.on_text(index, text);
   };

@@ -78,7 +78,34 @@ void check(const Rules& rules) {
   }
 }
 
+int64_t room_after(const Prompt& prompt, const LanguageModelInfo& model, int64_t context) {
+  return context - (model.structure == TransformerKind::Decoder ? std::ssize(prompt.ids) : 1);
+}
+
 }  // namespace
+
+void check_prompt(const Prompt& prompt, std::string_view name, const LanguageModelInfo& model,
+                  int64_t context) {
+  const std::vector<int32_t>& ids = prompt.ids;
+  if (ids.empty()) fail("{} is empty, and the model has no token to start with", name);
+  if (std::ssize(ids) > context || room_after(prompt, model, context) < 1) {
+    fail("{} has {} tokens, which leaves no room in the model's context of {}", name, ids.size(),
+         context);
+  }
+  for (const int32_t id : ids) {
+    if (id >= 0 && id < model.vocabulary) continue;
+    fail("{} has the token {}, but the model has only {}", name, id, model.vocabulary);
+  }
+}
+
+Rules rules_for(const Prompt& prompt, Rules rules, const LanguageModelInfo& model,
+                int64_t context) {
+  rules.max_tokens = std::min(rules.max_tokens, room_after(prompt, model, context));
+  if (prompt.end_of_turn && std::ranges::count(rules.end_ids, *prompt.end_of_turn) == 0) {
+    rules.end_ids.push_back(*prompt.end_of_turn);
+  }
+  return rules;
+}
 
 Rules settle_rules(const LanguageModel& model, const Tokenizer& tokenizer,
                    const GenerateOptions& options) {

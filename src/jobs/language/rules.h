@@ -20,4 +20,13 @@ struct Rules {
 [[nodiscard]] Rules settle_rules(const LanguageModel& model, const Tokenizer& tokenizer,
                                  const GenerateOptions& options);
 
+// In these two, `context` is the most tokens that a text may have, with its prompt.
+
+/// Throws `Error`, beginning with `name`, if it is empty or leaves no room.
+void check_prompt(const Prompt& prompt, std::string_view name, const LanguageModelInfo& model,
+                  int64_t context);
+/// With the prompt's own end token, and no more tokens than there is room for.
+[[nodiscard]] Rules rules_for(const Prompt& prompt, Rules rules, const LanguageModelInfo& model,
+                              int64_t context);
+
 }  // namespace impel

@@ -2,17 +2,7 @@
 
 #include <algorithm>
 
-#include "tensor/access.h"
-
 namespace impel::language {
-namespace {
-
-// `x` [rows, length, heads, depth], with room for more.
-Tensor lengthened(const Tensor& x, int64_t length) {
-  return pad(x, {0, 0, 0, 0}, {0, length - x.dim(1), 0, 0});
-}
-
-}  // namespace
 
 Decoder::Decoder(const Model& model, const DecoderShape& shape, const CompileOptions& options)
     : model_(model),
@@ -26,17 +16,10 @@ Decoder::Decoder(const Model& model, const DecoderShape& shape, const CompileOpt
           },
           options)) {
   for (int64_t i = 0; i < model.design.decoder.value().layers; ++i) {
-    own_.push_back(make_kept(shape.capacity));
-    if (model.design.encoder) source_.push_back(make_kept(shape.prompt_length));
+    own_.emplace_back(model, rows(), shape.capacity);
+    if (model.design.encoder) source_.emplace_back(model, rows(), shape.prompt_length);
   }
   compile_step();
-}
-
-Decoder::Kept Decoder::make_kept(int64_t length) const {
-  const StackDesign& stack = model_.design.decoder.value();
-  const Shape shape{rows(), length, stack.key_heads / model_.network.decoder.value().ranks().size,
-                    stack.depth};
-  return {Variable(zeros(shape)), Variable(zeros(shape))};
 }
 
 void Decoder::compile_step() {
@@ -80,7 +63,7 @@ Tensor Decoder::trace_step(const Tensor& ids, const Tensor& parents) {
   const Tensor earlier = minimum(lengths_, shape_.limit - 1);
   const auto append = [&](Variable& kept, const Tensor& x) {
     const Tensor old = shape_.beams == 1 ? kept.value() : take(kept, parents);
-    kept.assign(detail::wrap(ir::make(ir::Op::Put, detail::values_of({old, x, earlier}))));
+    kept.assign(put(old, x, earlier));
     return kept.value();
   };
   Pass pass{.ids = unsqueeze(ids, 1),
@@ -101,12 +84,7 @@ Tensor Decoder::trace_step(const Tensor& ids, const Tensor& parents) {
 void Decoder::grow() {
   const UseDevice use(options_.device.value_or(default_device()));
   shape_.capacity = std::min(2 * shape_.capacity, shape_.limit);
-  for (Kept& kept : own_) {
-    const Tensors longer{lengthened(kept.keys, shape_.capacity),
-                         lengthened(kept.values, shape_.capacity)};
-    eval(longer);
-    kept = {Variable(longer[0]), Variable(longer[1])};
-  }
+  for (Kept& kept : own_) kept.grow_to(shape_.capacity);
   compile_step();
 }
 

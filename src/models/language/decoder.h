@@ -1,7 +1,7 @@
 // Running a decoder a token at a time, with the keys and values of the tokens before kept.
 #pragma once
 #include "impel/compile.h"
-#include "models/language/model.h"
+#include "models/language/kept.h"
 
 namespace impel::language {
 
@@ -30,13 +30,7 @@ class Decoder {
   [[nodiscard]] ProgramInfo plan_step() const;
 
  private:
-  struct Kept {
-    Variable keys;
-    Variable values;
-  };
-
   [[nodiscard]] int64_t rows() const { return shape_.prompts * shape_.beams; }
-  [[nodiscard]] Kept make_kept(int64_t length) const;
   [[nodiscard]] Tensor for_each_beam(const Tensor& x) const;
   [[nodiscard]] Tensor trace_prompts(const Tensor& ids, const Tensor& lengths);
   [[nodiscard]] Tensor trace_sources(const Tensor& ids, const Tensor& lengths);

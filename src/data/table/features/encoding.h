@@ -108,6 +108,8 @@ void drop_unanswered(Table& table, size_t column, const std::vector<std::string>
 /// As `read_table`. Throws `Error` for a row that is cut short, and for a row of totals.
 [[nodiscard]] Table open_table(const Path& path, std::span<const std::string> known);
 [[nodiscard]] Table open_table(const Path& path, const TableEncoding& encoding);
+[[nodiscard]] Table open_table(std::unique_ptr<const TextFile> file, bool is_json,
+                               const TableEncoding& encoding);
 
 /// Samples of the rows' features, and of `answers` too unless there are none. A row is held as one
 /// number for each column, and is encoded as it is read.

@@ -16,11 +16,19 @@ constexpr double kFurthest = 1000;
 
 class EncodedRows final : public Dataset {
  public:
-  EncodedRows(TableEncoder encoder, std::vector<double> values, std::vector<double> answers)
+  EncodedRows(const Table& table, TableEncoder encoder, std::vector<double> values,
+              std::vector<double> answers)
       : encoder_(std::move(encoder)),
         encoding_(TableEncoding::of(encoder_)),
         values_(std::move(values)),
-        answers_(std::move(answers)) {}
+        answers_(std::move(answers)),
+        place_(fmt::format("{}, {}", table.file->name(), table.unit)) {
+    for (const Row& row : table.rows) lines_.push_back(row.line);
+  }
+
+  [[nodiscard]] std::string locate(int /*field*/, int64_t sample) const override {
+    return fmt::format("{} {}", place_, lines_[sample]);
+  }
 
   [[nodiscard]] int64_t size() const override {
     return std::ssize(values_) / std::ssize(encoding_.inputs);
@@ -59,6 +67,8 @@ class EncodedRows final : public Dataset {
   const TableEncoding& encoding_;
   std::vector<double> values_;  // [rows, inputs]
   std::vector<double> answers_;
+  std::string place_;
+  std::vector<int64_t> lines_;
 };
 
 // Any of its cells may be the one that is left out, which would shift those after it.
@@ -88,6 +98,18 @@ void check_last_row(const Table& table) {
   };
   if (std::ranges::count_if(table.rows, has_it) > 1) return;
   fail("{}: looks like a row of totals. Remove it.", table.place_of(last));
+}
+
+Table checked_rows(Table table) {
+  if (table.separator != '\0') check_row_widths(table);
+  check_last_row(table);
+  return table;
+}
+
+std::vector<std::string> names_in(const TableEncoding& encoding) {
+  std::vector names{encoding.target.name};
+  for (const Field& field : encoding.inputs) names.push_back(field.name);
+  return names;
 }
 
 size_t column_for(const Table& table, const TableEncoding& encoding, const Field& field) {
@@ -131,16 +153,16 @@ void Field::encode(double value, std::span<float> numbers) const {
 }
 
 Table open_table(const Path& path, std::span<const std::string> known) {
-  Table table = read_table(path, known);
-  if (table.separator != '\0') check_row_widths(table);
-  check_last_row(table);
-  return table;
+  return checked_rows(read_table(path, known));
 }
 
 Table open_table(const Path& path, const TableEncoding& encoding) {
-  std::vector known{encoding.target.name};
-  for (const Field& field : encoding.inputs) known.push_back(field.name);
-  return open_table(path, known);
+  return open_table(path, names_in(encoding));
+}
+
+Table open_table(std::unique_ptr<const TextFile> file, bool is_json,
+                 const TableEncoding& encoding) {
+  return checked_rows(read_table(std::move(file), is_json, names_in(encoding)));
 }
 
 DatasetPtr encode_rows(const Table& table, const TableEncoder& encoder, std::vector<double> answers,
@@ -164,7 +186,7 @@ DatasetPtr encode_rows(const Table& table, const TableEncoder& encoder, std::vec
                     table.place_of(row, column), text::quote(row.cells[column]),
                     std::ranges::count(own, -1), own.size()));
   }
-  return std::make_shared<EncodedRows>(encoder, std::move(values), std::move(answers));
+  return std::make_shared<EncodedRows>(table, encoder, std::move(values), std::move(answers));
 }
 
 }  // namespace impel::data

@@ -101,6 +101,23 @@ SavedModel Classifier::description() const {
   return {.config = config, .labels = labels, .preprocessing = json.dump()};
 }
 
+void Classifier::prepare_to_predict(bool embed, std::string_view source) {
+  embeds = embed || labels.empty();
+  if (embeds && backbone == nullptr)
+    fail("{}: is neither a ResNet nor a ViT, so it does not embed", source);
+  model->set_training(false);
+}
+
+Tensor Classifier::outputs_for(const Tensors& inputs) const {
+  return embeds ? backbone->embed(standardizer(inputs.front())) : task().forward(inputs);
+}
+
+Prediction Classifier::prediction_of(std::span<const float> outputs) const {
+  Prediction prediction = interpret(outputs, labels, embeds ? ScoreKind::Numbers : scores);
+  if (embeds) prediction.kind = Prediction::Kind::Embedding;
+  return prediction;
+}
+
 void Classifier::expect(const DatasetPtr& arrays, const ImageOptions& options) {
   if (imported != nullptr && arrays && pass_floats_through(*arrays, options, standardizer)) {
     resizes = false;

@@ -24,6 +24,7 @@ struct Classifier {
   Standardizer standardizer;
   Standardizer targets;               ///< If they are numbers that the model learns standardised.
   std::optional<Preprocessing> view;  ///< By default, a picture is squeezed to `input`.
+  bool embeds = false;
 
   [[nodiscard]] static Classifier of(ImageModel model);
 
@@ -33,6 +34,13 @@ struct Classifier {
   /// From raw inputs.
   [[nodiscard]] Task task(const Emphasis& emphasis = {}) const;
   [[nodiscard]] SavedModel description() const;
+
+  /// Readies it to predict, or to embed if that is asked or it has no labels. Throws `Error`,
+  /// beginning with `source`, if it cannot.
+  void prepare_to_predict(bool embed, std::string_view source);
+  /// After that: from raw inputs to outputs, and from one sample's to what they say.
+  [[nodiscard]] Tensor outputs_for(const Tensors& inputs) const;
+  [[nodiscard]] Prediction prediction_of(std::span<const float> outputs) const;
 
   /// Before anything is read: an ONNX model takes arrays of floats as they are.
   void expect(const DatasetPtr& arrays, const ImageOptions& options);

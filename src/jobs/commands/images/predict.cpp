@@ -26,12 +26,8 @@ class Labeller {
       : job_(job),
         on_prediction_(on_prediction),
         batch_size_(batch_size_of(job.options)),
-        classifier_(classifier_for(job.model, job.image, job.labels, job.hub, job.on_notice)),
-        embeds_(job.embed || classifier_.labels.empty()) {
-    if (embeds_ && classifier_.backbone == nullptr) {
-      fail("{}: is neither a ResNet nor a ViT, so it does not embed", job.model);
-    }
-    classifier_.model->set_training(false);
+        classifier_(classifier_for(job.model, job.image, job.labels, job.hub, job.on_notice)) {
+    classifier_.prepare_to_predict(job.embed, job.model);
   }
 
   void run() {
@@ -71,12 +67,8 @@ class Labeller {
   }
 
   [[nodiscard]] Compiled<Tensor> compiled(const CompileOptions& options) const {
-    if (!embeds_) return compile(classifier_.task().forward, options);
-    return compile(
-        [this](const Tensors& inputs) {
-          return classifier_.backbone->embed(classifier_.standardizer(inputs.front()));
-        },
-        options);
+    return compile([this](const Tensors& inputs) { return classifier_.outputs_for(inputs); },
+                   options);
   }
 
   [[nodiscard]] Workload plan(int64_t samples, const CompileOptions& options) const {
@@ -131,10 +123,7 @@ class Labeller {
     const std::vector<float> all = forward(Tensor::from_bytes(type, batch_.bytes)).to_vector();
     const size_t width = all.size() / names_.size();
     for (size_t i = 0; i < names_.size(); ++i) {
-      Prediction prediction =
-          interpret(std::span(all).subspan(i * width, width), classifier_.labels,
-                    embeds_ ? ScoreKind::Numbers : classifier_.scores);
-      if (embeds_) prediction.kind = Prediction::Kind::Embedding;
+      Prediction prediction = classifier_.prediction_of(std::span(all).subspan(i * width, width));
       prediction.input = names_[i];
       on_prediction_(prediction);
     }
@@ -146,7 +135,6 @@ class Labeller {
   const OnPrediction& on_prediction_;
   int64_t batch_size_;
   Classifier classifier_;
-  bool embeds_;
   std::map<const Dataset*, float> gains_;
   std::vector<std::string> names_;
   Prepared batch_;

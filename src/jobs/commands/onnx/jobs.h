@@ -4,11 +4,13 @@
 
 namespace impel {
 
+struct TextReader;
+
 /// The folder of the tokenizer that lies beside `model`. Throws `Error` if there is none.
 [[nodiscard]] std::filesystem::path tokenizer_beside(const std::string& model);
 
 [[nodiscard]] Course onnx_text_course(const TrainJob& job);
 [[nodiscard]] Evaluation eval_onnx_text(const EvalJob& job);
-void predict_onnx_text(const PredictJob& job, const std::function<void(const Prediction&)>& use);
+[[nodiscard]] TextReader onnx_text_reader(const PredictJob& job);
 
 }  // namespace impel

@@ -148,7 +148,8 @@ Course onnx_text_course(const TrainJob& job) {
                     .samples = describe_samples(corpus, encoder),
                     .labels = encoder.labels,
                     .held_out = !corpora.validation,
-                    .truncated = truncated}};
+                    .truncated = truncated},
+          .tokenizer = text.tokenizer};
 }
 
 Evaluation eval_onnx_text(const EvalJob& job) {
@@ -166,7 +167,7 @@ Evaluation eval_onnx_text(const EvalJob& job) {
   return evaluation;
 }
 
-void predict_onnx_text(const PredictJob& job, const std::function<void(const Prediction&)>& use) {
+TextReader onnx_text_reader(const PredictJob& job) {
   const ImportedText text(job.model, job.tokenizer, job.hub, job.on_notice);
   const bool has_scores = text.trial().rank() == 2;
   if (!job.embed) text.check_has_scores();
@@ -175,21 +176,24 @@ void predict_onnx_text(const PredictJob& job, const std::function<void(const Pre
     fail("{}: gives scores, and no embeddings", job.model);
   }
   if (has_scores) text.model->settle_labels(std::ssize(text.model->labels), job.labels);
-  TextReader reader{.encoder = text.encoder(job.text), .usual = text.usual};
-  reader.forward = [&](const Tensors& fields) {
+  TextReader reader{.encoder = text.encoder(job.text),
+                    .usual = text.usual,
+                    .ignores_padding = text.model->graph.info().inputs.size() > 1};
+  reader.forward = [=](const Tensors& fields) {
     Tensor output = text.forward(fields);
     if (has_scores) return output;
     const Tensor kept = unsqueeze(arange(output.dim(1)) < unsqueeze(fields[1], 1), 2);
     return sum(where(kept, output, 0), 1) / unsqueeze(fields[1], 1);
   };
-  reader.read = [&](std::span<const float> outputs, std::string_view, const Encoding&) {
-    if (job.embed) {
+  reader.read = [text, embeds = job.embed](std::span<const float> outputs, std::string_view,
+                                           const Encoding&) {
+    if (embeds) {
       return Prediction{.kind = Prediction::Kind::Embedding,
                         .values = {outputs.begin(), outputs.end()}};
     }
     return interpret(outputs, text.model->labels, scores_for(data::parse_task(text.usual.task)));
   };
-  predict_with(reader, job, use);
+  return reader;
 }
 
 }  // namespace impel

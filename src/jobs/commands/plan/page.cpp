@@ -3,15 +3,11 @@
 
 #include <fmt/core.h>
 
-#include "jobs/commands/plan/page_parts.h"
+#include "jobs/commands/page/parts.h"
 #include "jobs/commands/svg.h"
 
 namespace impel::page {
 namespace {
-
-std::string tile(std::string_view name, std::string_view value, std::string_view detail) {
-  return fmt::format("<div><dt>{}</dt><dd>{}<small>{}</small></dd></div>\n", name, value, detail);
-}
 
 std::string tiles(const PlanReport& report) {
   const Estimate& estimate = report.estimate;
@@ -60,36 +56,47 @@ std::string headline(const PlanReport& report) {
 }
 
 }  // namespace
+
+std::string devices_text(const Estimate& estimate) {
+  const std::string name = svg::escaped(estimate.title.empty() ? estimate.device : estimate.title);
+  return estimate.ranks > 1 ? fmt::format("{}&nbsp;×&nbsp;{}", name, estimate.ranks) : name;
+}
+
+std::string setup_text(const Estimate& estimate) {
+  std::string words(name_of(estimate.precision));
+  if (estimate.micro_batch_size > 0) {
+    words += fmt::format(", micro-batch {}", estimate.micro_batch_size);
+  }
+  if (estimate.recompute != Recompute::None) {
+    words += fmt::format(", recompute {}", name_of(estimate.recompute));
+  }
+  if (estimate.sharding != Sharding::None) {
+    words += fmt::format(", sharded {}", name_of(estimate.sharding));
+  }
+  if (estimate.tensor_parallel > 1) {
+    words += fmt::format(", tensor-parallel over {}", estimate.tensor_parallel);
+  }
+  return words;
+}
+
 }  // namespace impel::page
 
 namespace impel {
 
 std::string plan_page(const PlanReport& report) {
-  // The policy is a second guard behind the escaping: nothing may run, and nothing be fetched.
-  return fmt::format(R"(<!DOCTYPE html>
-<html lang="en">
-<head>
-<meta charset="utf-8">
-<meta name="viewport" content="width=device-width, initial-scale=1">
-<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
-<title>Plan for {}</title>
-<style>{}</style>
-</head>
-<body>
-{}<main>
+  return page::document(
+      "Plan for " + svg::escaped(report.model),
+      fmt::format(R"({}<main>
 <div class="pair">
 {}{}</div>
 {}{}{}{}</main>
 <footer class="note">All figures are predictions from the compiled step, not measurements of this
 job. Prices are assumptions that you can edit: those of the cards in a catalogue file, and that of
 electricity as an option.</footer>
-</body>
-</html>
 )",
-                     svg::escaped(report.model), page::style_sheet(), page::headline(report),
-                     page::memory_split(report), page::time_split(report),
-                     page::memory_timeline(report), page::roofline(report),
-                     page::scaling_curve(report), page::ranking_table(report));
+                  page::headline(report), page::memory_split(report), page::time_split(report),
+                  page::memory_timeline(report), page::roofline(report),
+                  page::scaling_curve(report), page::ranking_table(report)));
 }
 
 }  // namespace impel

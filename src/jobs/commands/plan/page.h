@@ -11,6 +11,9 @@ namespace impel::page {
 [[nodiscard]] std::string scaling_curve(const PlanReport& report);
 [[nodiscard]] std::string ranking_table(const PlanReport& report);
 
-[[nodiscard]] std::string_view style_sheet();
+/// "NVIDIA H100 × 8".
+[[nodiscard]] std::string devices_text(const Estimate& estimate);
+/// "bf16, micro-batch 4, sharding: optimizer".
+[[nodiscard]] std::string setup_text(const Estimate& estimate);
 
 }  // namespace impel::page

@@ -4,8 +4,8 @@
 #include <algorithm>
 
 #include "base/format.h"
+#include "jobs/commands/page/parts.h"
 #include "jobs/commands/plan/page.h"
-#include "jobs/commands/plan/page_parts.h"
 #include "jobs/commands/svg.h"
 
 namespace impel::page {

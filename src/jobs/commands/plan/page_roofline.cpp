@@ -6,9 +6,9 @@
 #include <map>
 #include <tuple>
 
+#include "jobs/commands/page/parts.h"
+#include "jobs/commands/page/plot.h"
 #include "jobs/commands/plan/page.h"
-#include "jobs/commands/plan/page_parts.h"
-#include "jobs/commands/plan/page_plot.h"
 #include "jobs/commands/svg.h"
 
 namespace impel::page {

@@ -4,9 +4,9 @@
 #include <algorithm>
 #include <cmath>
 
+#include "jobs/commands/page/parts.h"
+#include "jobs/commands/page/plot.h"
 #include "jobs/commands/plan/page.h"
-#include "jobs/commands/plan/page_parts.h"
-#include "jobs/commands/plan/page_plot.h"
 
 namespace impel::page {
 

@@ -116,7 +116,8 @@ Course table_course(const TrainJob& job) {
                     .samples = describe_rows(table.encoder),
                     .labels = table.outputs(),
                     .held_out = validation.empty()},
-          .settings = {{"the target", table.encoder.target()}}};
+          .settings = {{"the target", table.encoder.target()}},
+          .in_units = std::bind_front(&TableEncoder::value_of, table.encoder)};
 }
 
 }  // namespace impel

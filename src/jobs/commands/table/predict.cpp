@@ -1,11 +1,10 @@
 #include <fmt/format.h>
-#include <fmt/ranges.h>
 
 #include <algorithm>
-#include <cmath>
 
 #include "base/arithmetic.h"
 #include "base/fail.h"
+#include "data/table/csv.h"
 #include "data/table/features/encoding.h"
 #include "impel/loader.h"
 #include "jobs/commands/table/jobs.h"
@@ -15,6 +14,7 @@
 namespace impel {
 namespace {
 
+using data::csv_line;
 using data::Table;
 
 constexpr int64_t kRowsAtOnce = 1024;
@@ -25,21 +25,6 @@ struct TableInput {
   /// For each column that is written, this table's.
   std::vector<std::optional<size_t>> columns;
 };
-
-// A spreadsheet would run what starts like a formula, unless an apostrophe comes first.
-std::string csv_cell(std::string_view cell) {
-  const std::string_view start = data::trimmed(cell).substr(0, 1);
-  const bool is_formula = start.find_first_of("=+-@") == 0 && !data::is_missing(cell) &&
-                          !data::read_number(cell).is_valid();
-  std::string text = is_formula ? "'" : "";
-  for (const char letter : cell) text.append(letter == '"' ? 2 : 1, letter);
-  return cell.find_first_of(",;\t\"\r\n") == std::string_view::npos ? text : '"' + text + '"';
-}
-
-std::string csv_line(std::vector<std::string> cells) {
-  std::ranges::transform(cells, cells.begin(), csv_cell);
-  return fmt::format("{}\n", fmt::join(cells, ","));
-}
 
 // The columns of all the tables, in the order in which they first come.
 std::vector<std::string> join_columns(std::vector<TableInput>& inputs) {
@@ -71,18 +56,9 @@ std::string csv_header(std::vector<std::string> names, const TableModel& model) 
   return csv_line(std::move(names));
 }
 
-// With the digits that f32 gives it, which are counted from the target's deviation.
-double number_for(const TableEncoder& encoder, float output) {
-  const double deviation = data::TableEncoding::of(encoder).target.deviation;
-  const int decimals = std::max(6 - static_cast<int>(std::floor(std::log10(deviation))), 0);
-  const double value = encoder.value_of(output);
-  return data::to_number(fmt::format("{:.{}f}", value, decimals)).value_or(value);
-}
-
 Prediction predict_row(const TableModel& model, const TableInput& input, const data::Row& row,
                        std::span<const float> outputs) {
-  Prediction prediction = interpret(outputs, model.encoder.labels(),
-                                    model.classifies() ? ScoreKind::OneLabel : ScoreKind::Numbers);
+  Prediction prediction = model.prediction_of(outputs);
   prediction.input = input.table.place_of(row);
   std::vector<std::string> cells;
   cells.reserve(input.columns.size() + 2);
@@ -92,9 +68,7 @@ Prediction predict_row(const TableModel& model, const TableInput& input, const d
   if (model.classifies()) {
     cells.insert(cells.end(), {prediction.label, fmt::format("{:.4f}", prediction.score)});
   } else {
-    prediction.value = number_for(model.encoder, outputs[0]);
-    prediction.values = {static_cast<float>(*prediction.value)};
-    cells.push_back(fmt::to_string(*prediction.value));
+    cells.push_back(fmt::to_string(prediction.value.value()));
   }
   prediction.csv = csv_line(std::move(cells));
   return prediction;

@@ -1,8 +1,11 @@
 #include "jobs/commands/table/table_model.h"
 
+#include <fmt/format.h>
+
+#include <cmath>
+
 #include "base/fail.h"
 #include "data/table/features/encoding.h"
-
 #include "impel/ops.h"
 #include "impel/random.h"
 #include "jobs/commands/onnx/imported.h"
@@ -110,6 +113,19 @@ Task TableModel::task(const Emphasis& emphasis) const {
                          const Tensors& collected) { return unit * standard(collected); };
   }
   return task;
+}
+
+Prediction TableModel::prediction_of(std::span<const float> outputs) const {
+  if (classifies()) return interpret(outputs, encoder.labels(), ScoreKind::OneLabel);
+  Prediction prediction = interpret(outputs, {}, ScoreKind::Numbers);
+  // With the digits that f32 gives it, which are counted from the target's deviation.
+  const double deviation = data::TableEncoding::of(encoder).target.deviation;
+  const int decimals = std::max(6 - static_cast<int>(std::floor(std::log10(deviation))), 0);
+  const double exact = encoder.value_of(outputs[0]);
+  const double value = data::to_number(fmt::format("{:.{}f}", exact, decimals)).value_or(exact);
+  prediction.value = value;
+  prediction.values = {static_cast<float>(value)};
+  return prediction;
 }
 
 SavedModel TableModel::description() const {

@@ -24,6 +24,8 @@ struct TableModel {
   [[nodiscard]] std::vector<std::string> outputs() const;
   [[nodiscard]] Task task(const Emphasis& emphasis = {}) const;
   [[nodiscard]] SavedModel description() const;
+  /// What one row's outputs say.
+  [[nodiscard]] Prediction prediction_of(std::span<const float> outputs) const;
 };
 
 /// From --target, --task and --text. Throws `Error` for what only a language model takes.

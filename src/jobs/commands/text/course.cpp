@@ -190,22 +190,28 @@ Course text_course(const TrainJob& job) {
 
   const Recipe recipe = preset ? preset->recipe : tuning_recipe(info);
   const int64_t classes = task == TextTask::Regress ? 0 : std::ssize(info.labels);
-  return {.model = {text, &text->model},
-          .task = task_for(*text, task,
-                           emphasis_of(job, *split.train, classes, recipe.label_smoothing)),
-          .data = split,
-          .recipe = recipe,
-          .description = describe(*text),
-          .setup = {.architecture = preset ? job.model : info.family,
-                    .task = text->text.task,
-                    .samples = describe_samples(corpus, encoder),
-                    .labels = info.labels,
-                    .held_out = !corpora->validation,
-                    .truncated = truncated},
-          .settings = settings_of(job, preset),
-          .conclude = [&job, text, corpora](TrainReport& report) {
-            conclude(job, *text, *corpora, report);
-          }};
+  Course course{.model = {text, &text->model},
+                .task = task_for(*text, task,
+                                 emphasis_of(job, *split.train, classes, recipe.label_smoothing)),
+                .data = split,
+                .recipe = recipe,
+                .description = describe(*text),
+                .setup = {.architecture = preset ? job.model : info.family,
+                          .task = text->text.task,
+                          .samples = describe_samples(corpus, encoder),
+                          .labels = info.labels,
+                          .held_out = !corpora->validation,
+                          .truncated = truncated},
+                .settings = settings_of(job, preset),
+                .conclude = [&job, text, corpora](
+                                TrainReport& report) { conclude(job, *text, *corpora, report); },
+                .tokenizer = text->tokenizer};
+  if (info.head == HeadKind::NextToken) {
+    course.write_samples = [text, data = split.validation](const Execution& execution) {
+      return write_samples(*text, *data, execution);
+    };
+  }
+  return course;
 }
 
 }  // namespace impel

@@ -1,6 +1,7 @@
 // The commands' work for language models, and what they share.
 #pragma once
 #include "data/text/encode.h"
+#include "jobs/commands/course.h"
 #include "jobs/commands/objective.h"
 
 namespace impel {
@@ -9,9 +10,8 @@ namespace impel {
 [[nodiscard]] Path data_to_score(const Path& path);
 
 [[nodiscard]] Evaluation eval_text(const EvalJob& job);
-void predict_text(const PredictJob& job, const std::function<void(const Prediction&)>& use);
 
-/// What `predict` needs of a model that reads whole texts.
+/// What `predict` needs of a model that reads whole texts. It keeps that model alive.
 struct TextReader {
   data::Encoder encoder;
   TextOptions usual;
@@ -21,10 +21,16 @@ struct TextReader {
   std::function<Tensor(const Tensors&)> forward;
   /// From one text's part of that.
   std::function<Prediction(std::span<const float>, std::string_view, const Encoding&)> read;
+  bool ignores_padding = true;
+
+  /// Of a text, or of a pair.
+  [[nodiscard]] Encoding encode(std::span<const std::string_view> texts) const;
+  /// For `forward`.
+  [[nodiscard]] Tensors batch_of(std::span<const Encoding* const> encodings) const;
 };
 
-void predict_with(const TextReader& reader, const PredictJob& job,
-                  const std::function<void(const Prediction&)>& use);
+[[nodiscard]] TextReader text_reader(const PredictJob& job);
+void predict_text(const PredictJob& job, const std::function<void(const Prediction&)>& use);
 
 // In course.cpp.
 
@@ -37,6 +43,12 @@ struct Corpora {
 /// Holds a part out if need be, and tells of what is lost.
 [[nodiscard]] data::Encoded encode_corpora(const TrainJob& job, const Corpora& corpora,
                                            const data::Encoder& encoder);
+
+// In samples.cpp.
+
+/// What a model that writes makes of the start of a few of `data`'s samples.
+[[nodiscard]] std::vector<Exhibit> write_samples(TextModel& text, const Dataset& data,
+                                                 const Execution& execution);
 
 // In text_model.cpp.
 

@@ -6,7 +6,9 @@
 #include "base/fail.h"
 #include "data/sequences.h"
 #include "data/text/columns.h"
+#include "impel/onnx.h"
 #include "jobs/commands/model_names.h"
+#include "jobs/commands/onnx/jobs.h"
 #include "jobs/commands/text/jobs.h"
 #include "jobs/commands/text/readout.h"
 #include "jobs/running.h"
@@ -96,18 +98,7 @@ class Predictor {
 };
 
 Encoding Predictor::encode(const data::Corpus& corpus, const data::Example& example) const try {
-  const EncodeOptions options{.places = reader_.wants_places, .max_length = encoder_.max_length};
-  const std::string lead = encoder_.prefix + reader_.lead;
-  const std::string first = lead + std::string(example.texts[0]);
-  Encoding encoding = example.texts.size() == 1
-                          ? encoder_.tokenizer.encode(first, options)
-                          : encoder_.tokenizer.encode_pair(first, example.texts[1], options);
-  if (encoding.ids.empty()) fail("the text has no tokens");
-  for (TokenPlace& place : encoding.places) {
-    place.begin = std::max<int64_t>(place.begin - std::ssize(lead), 0);
-    place.end = std::max<int64_t>(place.end - std::ssize(lead), 0);
-  }
-  return encoding;
+  return reader_.encode(example.texts);
 } catch (const Error& error) {
   fail("{}: {}", corpus.place_of(example), error.what());
 }
@@ -128,15 +119,9 @@ std::vector<Prediction> Predictor::predict(const data::Corpus& corpus,
   for (size_t first = 0; first < order.size(); first += batch_size_) {
     const auto batch =
         std::span(order).subspan(first, std::min<size_t>(batch_size_, order.size() - first));
-    std::vector<std::span<const int32_t>> ids;
-    std::vector<std::span<const int32_t>> types;
-    for (const size_t i : batch) {
-      ids.emplace_back(encodings[i].ids);
-      types.emplace_back(encodings[i].type_ids);
-    }
-    Tensors inputs = data::pad_rows(ids, encoder_.pad_id, encoder_.max_length);
-    inputs.push_back(data::pad_rows(types, 0, encoder_.max_length).front());
-    const std::vector<float> outputs = forward(inputs).to_vector();
+    std::vector<const Encoding*> members;
+    for (const size_t i : batch) members.push_back(&encodings[i]);
+    const std::vector<float> outputs = forward(reader_.batch_of(members)).to_vector();
     const size_t each = outputs.size() / batch.size();
     for (size_t row = 0; row < batch.size(); ++row) {
       const std::vector<std::string_view>& texts = examples[batch[row]].texts;
@@ -183,23 +168,52 @@ void Predictor::run(const std::vector<data::Corpus>& corpora,
 
 }  // namespace
 
-void predict_with(const TextReader& reader, const PredictJob& job,
-                  const std::function<void(const Prediction&)>& use) {
-  Predictor(job, reader).run(read_inputs(job, reader.usual), use);
+Encoding TextReader::encode(std::span<const std::string_view> texts) const {
+  const EncodeOptions options{.places = wants_places, .max_length = encoder.max_length};
+  const std::string before = encoder.prefix + lead;
+  const std::string first = before + std::string(texts[0]);
+  Encoding encoding = texts.size() == 1 ? encoder.tokenizer.encode(first, options)
+                                        : encoder.tokenizer.encode_pair(first, texts[1], options);
+  if (encoding.ids.empty()) fail("the text has no tokens");
+  for (TokenPlace& place : encoding.places) {
+    place.begin = std::max<int64_t>(place.begin - std::ssize(before), 0);
+    place.end = std::max<int64_t>(place.end - std::ssize(before), 0);
+  }
+  return encoding;
+}
+
+Tensors TextReader::batch_of(std::span<const Encoding* const> encodings) const {
+  std::vector<std::span<const int32_t>> ids;
+  std::vector<std::span<const int32_t>> types;
+  for (const Encoding* encoding : encodings) {
+    ids.emplace_back(encoding->ids);
+    types.emplace_back(encoding->type_ids);
+  }
+  Tensors inputs = data::pad_rows(ids, encoder.pad_id, encoder.max_length);
+  inputs.push_back(data::pad_rows(types, 0, encoder.max_length).front());
+  return inputs;
+}
+
+TextReader text_reader(const PredictJob& job) {
+  if (is_onnx_model(job.model)) return onnx_text_reader(job);
+  const auto text = std::make_shared<const TextModel>(load_for_prediction(job));
+  const LanguageModelInfo& info = text->model.info();
+  const Readout readout(*text, job.embed || info.labels.empty());
+  const std::string& task = text->text.task;
+  data::Encoder encoder = encoder_for(
+      *text, job.text, task.empty() ? data::TextTask::Classify : data::parse_task(task));
+  if (!job.text.max_length) encoder.max_length = readout.length().value_or(encoder.max_length);
+  return {encoder,
+          text->text,
+          readout.lead(),
+          info.head == HeadKind::Token,
+          [text, readout](const Tensors& batch) { return readout.forward(batch); },
+          std::bind_front(&Readout::read, readout)};
 }
 
 void predict_text(const PredictJob& job, const std::function<void(const Prediction&)>& use) {
-  const TextModel text = load_for_prediction(job);
-  const LanguageModelInfo& info = text.model.info();
-  const Readout readout(text, job.embed || info.labels.empty());
-  const std::string& task = text.text.task;
-  data::Encoder encoder =
-      encoder_for(text, job.text, task.empty() ? data::TextTask::Classify : data::parse_task(task));
-  if (!job.text.max_length) encoder.max_length = readout.length().value_or(encoder.max_length);
-  predict_with(
-      {encoder, text.text, readout.lead(), info.head == HeadKind::Token,
-       std::bind_front(&Readout::forward, &readout), std::bind_front(&Readout::read, &readout)},
-      job, use);
+  const TextReader reader = text_reader(job);
+  Predictor(job, reader).run(read_inputs(job, reader.usual), use);
 }
 
 }  // namespace impel

@@ -1,9 +1,9 @@
-// The figures and small pieces that a plan's page is made of. All take and give HTML, so a string
-// of the report must pass through `svg::escaped` first, and never goes into an attribute.
+// The figures and small pieces that pages are made of. All take and give HTML, so any other string
+// must pass through `svg::escaped` first, and never goes into an attribute.
 #pragma once
+#include <cstdint>
 #include <span>
-
-#include "impel/plan.h"
+#include <string>
 
 namespace impel::page {
 
@@ -22,11 +22,13 @@ namespace impel::page {
 [[nodiscard]] std::string time_text(double seconds);
 [[nodiscard]] std::string energy_text(double joules);
 [[nodiscard]] std::string cost_text(double dollars);
-/// "NVIDIA H100 × 8".
-[[nodiscard]] std::string devices_text(const Estimate& estimate);
-/// "bf16, micro-batch 4, sharding: optimizer".
-[[nodiscard]] std::string setup_text(const Estimate& estimate);
 
+[[nodiscard]] std::string_view style_sheet();
+/// A whole page, which needs no other file.
+[[nodiscard]] std::string document(std::string_view title, std::string_view body);
+/// One of the headline's figures, within a `dl`.
+[[nodiscard]] std::string tile(std::string_view name, std::string_view value,
+                               std::string_view detail);
 [[nodiscard]] std::string section(std::string_view title, std::string_view lead,
                                   std::string_view body);
 

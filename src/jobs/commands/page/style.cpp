@@ -1,4 +1,4 @@
-#include "jobs/commands/plan/page.h"
+#include "jobs/commands/page/parts.h"
 
 namespace impel::page {
 
@@ -87,6 +87,25 @@ polyline.line { fill: none; stroke: var(--c); stroke-width: 2; vector-effect: no
 polyline.dashed { stroke-width: 1.5; stroke-dasharray: 6 5 }
 circle.faint { fill-opacity: .75; stroke: var(--card) }
 circle.hollow { fill: var(--card); stroke: var(--c); stroke-width: 2 }
+
+pre { margin: 0; padding: 12px; border-radius: 6px; background: var(--page); font-size: 13px;
+  white-space: pre-wrap }
+.scroll { overflow-x: auto }
+.words td, .words th { text-align: left; white-space: pre-wrap; vertical-align: top }
+.words td + td { min-width: 7em }
+.matrix { width: auto; margin-inline: auto; font-size: 13px }
+.matrix td { min-width: 46px; padding: 6px 4px; text-align: center;
+  background: color-mix(in srgb, var(--c) var(--share), transparent) }
+.matrix tr + tr { border: 0 }
+.matrix .side { padding: 0 10px 0 0; text-align: right; min-width: 6em; max-width: 16em }
+.matrix .top { padding: 0 0 6px; vertical-align: bottom; text-align: center }
+.matrix .top span { writing-mode: vertical-rl; rotate: 180deg; max-height: 10em; overflow: hidden }
+.gallery { display: grid; grid-template-columns: repeat(auto-fill, minmax(140px, 1fr)); gap: 16px;
+  font-size: 13px }
+.gallery.wide { grid-template-columns: repeat(auto-fill, minmax(min(420px, 100%), 1fr)) }
+.gallery p { display: flex; gap: 4px }
+.gallery img { flex: 1; min-width: 0; border-radius: 4px; image-rendering: pixelated }
+.gallery b { font-weight: 600 }
 
 @media (max-width: 680px) {
   body { padding: 12px }

@@ -1,11 +1,11 @@
-#include "jobs/commands/plan/page_plot.h"
+#include "jobs/commands/page/plot.h"
 
 #include <fmt/core.h>
 
 #include <algorithm>
 #include <cmath>
 
-#include "jobs/commands/plan/page_parts.h"
+#include "jobs/commands/page/parts.h"
 
 namespace impel::page {
 namespace {

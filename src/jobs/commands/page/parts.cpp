@@ -1,8 +1,9 @@
-#include "jobs/commands/plan/page_parts.h"
+#include "jobs/commands/page/parts.h"
 
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 
 #include "jobs/choice/timing.h"
@@ -54,26 +55,26 @@ std::string cost_text(double dollars) {
   return dollars >= 100 ? "$" + svg::with_commas(dollars) : fmt::format("${:.2f}", dollars);
 }
 
-std::string devices_text(const Estimate& estimate) {
-  const std::string name = svg::escaped(estimate.title.empty() ? estimate.device : estimate.title);
-  return estimate.ranks > 1 ? fmt::format("{}&nbsp;×&nbsp;{}", name, estimate.ranks) : name;
+std::string document(std::string_view title, std::string_view body) {
+  // The policy is a second guard behind the escaping: nothing may run, and nothing be fetched.
+  return fmt::format(R"(<!DOCTYPE html>
+<html lang="en">
+<head>
+<meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'; img-src data:">
+<title>{}</title>
+<style>{}</style>
+</head>
+<body>
+{}</body>
+</html>
+)",
+                     title, style_sheet(), body);
 }
 
-std::string setup_text(const Estimate& estimate) {
-  std::string words(name_of(estimate.precision));
-  if (estimate.micro_batch_size > 0) {
-    words += fmt::format(", micro-batch {}", estimate.micro_batch_size);
-  }
-  if (estimate.recompute != Recompute::None) {
-    words += fmt::format(", recompute {}", name_of(estimate.recompute));
-  }
-  if (estimate.sharding != Sharding::None) {
-    words += fmt::format(", sharded {}", name_of(estimate.sharding));
-  }
-  if (estimate.tensor_parallel > 1) {
-    words += fmt::format(", tensor-parallel over {}", estimate.tensor_parallel);
-  }
-  return words;
+std::string tile(std::string_view name, std::string_view value, std::string_view detail) {
+  return fmt::format("<div><dt>{}</dt><dd>{}<small>{}</small></dd></div>\n", name, value, detail);
 }
 
 std::string section(std::string_view title, std::string_view lead, std::string_view body) {
