@@ -4,6 +4,7 @@ project(impel VERSION 0.1.0 DESCRIPTION "Trains and runs neural networks" LANGUA
 option(IMPEL_BUILD_COMPONENTS "Build the readers, the built-in models and the program" ON)
 option(IMPEL_BUILD_TESTS "Build the tests and the examples" ${PROJECT_IS_TOP_LEVEL})
 option(IMPEL_INSTALL "Add the rules of cmake --install and cpack" ${PROJECT_IS_TOP_LEVEL})
+option(IMPEL_PYTHON "Build the Python package, with the nanobind that Python_EXECUTABLE has" OFF)
 option(IMPEL_WERROR "Treat compiler warnings as errors" OFF)
 option(IMPEL_SANITIZE "Build with the address and undefined-behaviour sanitizers" OFF)
 option(IMPEL_FUZZ "Build the libFuzzer targets, which takes Clang" OFF)
@@ -98,20 +99,30 @@ set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS data/gpus.json)
 target_include_directories(impel_commands PRIVATE ${PROJECT_BINARY_DIR}/generated)
 include(cmake/Listener.cmake)
 
+# All of the program but main(), since Python takes the same options and gives the same results.
 find_package(CLI11 REQUIRED)
 file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.cpp)
-impel_program(impel ${cli_sources})
-target_link_libraries(impel PRIVATE
-  impel::commands CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json)
+list(FILTER cli_sources EXCLUDE REGEX "/main\\.cpp$")
+add_library(impel_cli STATIC ${cli_sources})
+impel_configure(impel_cli)
+set_target_properties(impel_cli PROPERTIES POSITION_INDEPENDENT_CODE ON)
+target_include_directories(impel_cli PUBLIC src)
+target_link_libraries(impel_cli
+  PUBLIC impel::commands fmt::fmt nlohmann_json::nlohmann_json PRIVATE CLI11::CLI11)
+impel_program(impel cli/main.cpp)
+target_link_libraries(impel PRIVATE impel_cli)
 
 # Under the sanitizers, optimising these would take far longer than they ever run.
 if(IMPEL_SANITIZE AND NOT IMPEL_FUZZ)
-  foreach(target impel impel_commands impel_language impel_onnx impel_pictures impel_vision)
+  foreach(target impel_cli impel_commands impel_language impel_onnx impel_pictures impel_vision)
     target_compile_options(${target} PRIVATE -O0)
   endforeach()
 endif()
 
 include(cmake/Install.cmake)
+if(IMPEL_PYTHON)
+  add_subdirectory(python)
+endif()
 
 if(IMPEL_BUILD_TESTS)
   enable_testing()

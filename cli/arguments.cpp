@@ -4,6 +4,8 @@
 
 #include <CLI/CLI.hpp>
 #include <charconv>
+#include <map>
+#include <set>
 #include <span>
 
 #include "commands.h"
@@ -22,7 +24,7 @@ constexpr const char* kExamples = R"(Examples:
 
 'impel COMMAND --help' lists a command's options.)";
 
-const Command* first_command_in(std::span<const char* const> words) {
+const Command* first_command_in(std::span<const std::string> words) {
   for (const std::string_view word : words) {
     for (const Command* command : kCommands) {
       if (word == command->name) return command;
@@ -86,7 +88,14 @@ template uint64_t parse_number(const char*, const std::string&);
 template double parse_number(const char*, const std::string&);
 
 struct Arguments::Parser {
-  std::vector<const char*> words;
+  struct Setter {
+    Take take;
+    bool takes_many = false;
+  };
+
+  std::vector<std::string> words;
+  std::map<std::string, Setter> setters;
+  std::set<std::string> set;
   CLI::App app{"Impel trains and runs neural networks.", "impel"};
   const Command* command = nullptr;
   CLI::App* options = nullptr;  // The command's.
@@ -95,7 +104,7 @@ struct Arguments::Parser {
 
 Arguments::Arguments(int argc, const char* const* argv) : parser_(std::make_unique<Parser>()) {
   for (const char* word : std::span(argv, argc)) {
-    parser_->words.push_back(word == kShieldedColon ? ":" : word);
+    parser_->words.emplace_back(word == kShieldedColon ? ":" : word);
   }
   parser_->command = first_command_in(std::span(parser_->words).subspan(std::min(argc, 1)));
   CLI::App& app = parser_->app;
@@ -108,6 +117,8 @@ Arguments::Arguments(int argc, const char* const* argv) : parser_(std::make_uniq
   }
 }
 
+Arguments::Arguments(const char* command) : Arguments(2, std::array{"impel", command}.data()) {}
+
 Arguments::~Arguments() = default;
 
 std::vector<std::string> Arguments::words() const {
@@ -117,7 +128,8 @@ std::vector<std::string> Arguments::words() const {
 const Command* Arguments::command() const { return parser_->command; }
 
 bool Arguments::parse() {
-  const std::span words = parser_->words;
+  std::vector<const char*> words;
+  for (const std::string& word : parser_->words) words.push_back(word.c_str());
   try {
     parser_->app.parse(static_cast<int>(words.size()), words.data());
   } catch (const CLI::Success& request) {
@@ -130,7 +142,33 @@ bool Arguments::parse() {
   return true;
 }
 
-bool Arguments::given(const char* name) const { return parser_->options->count(name) > 0; }
+void Arguments::set(const std::string& name, const std::vector<std::string>& values) {
+  const auto& [take, takes_many] = parser_->setters.at(name);
+  if (!takes_many && values.size() != 1) {
+    throw Error(fmt::format("{} takes one value, not {}", name, values.size()));
+  }
+  const bool is_flag = takes_a_value(name) == false;
+  if (is_flag && values[0] == "false") return;
+  if (is_flag && values[0] != "true") {
+    throw Error(fmt::format("{} is true or false, not '{}'", name, values[0]));
+  }
+  parser_->set.insert(name);
+  for (const std::string& value : values) {
+    take(value);
+    if (name[0] == '-') parser_->words.push_back(name);
+    if (!is_flag) parser_->words.push_back(value);
+  }
+}
+
+bool Arguments::given(const char* name) const {
+  return parser_->set.contains(name) || parser_->options->count(name) > 0;
+}
+
+std::vector<std::string> Arguments::names() const {
+  std::vector<std::string> all;
+  for (const auto& [name, setter] : parser_->setters) all.push_back(name);
+  return all;
+}
 
 std::optional<bool> Arguments::takes_a_value(const std::string& name) const {
   const CLI::Option* const option = parser_->options->get_option_no_throw(name);
@@ -143,11 +181,13 @@ void Arguments::heading(const char* text) { parser_->options->option_defaults()-
 void Arguments::required() { parser_->last->required(); }
 
 void Arguments::flag(const char* name, bool& value, const std::string& help) {
+  parser_->setters[name] = {[&value](const std::string&) { value = true; }};
   parser_->last = parser_->options->add_flag(name, value, help);
 }
 
 void Arguments::action(const char* name, const std::string& help,
                        const std::function<void()>& act) {
+  parser_->setters[name] = {[act](const std::string&) { act(); }};
   parser_->last = parser_->options->add_flag_callback(name, act, help);
 }
 
@@ -158,6 +198,7 @@ Arguments& Arguments::add(const char* name, const char* placeholder, const std::
     if (value.empty()) throw Error(fmt::format("{} is empty", name));
     take(value);
   };
+  parser_->setters[name] = {checked};
   parser_->last = parser_->options->add_option_function<std::string>(name, checked, help)
                       ->type_name(placeholder)
                       ->multi_option_policy(name[0] == '-' ? CLI::MultiOptionPolicy::TakeLast
@@ -169,6 +210,7 @@ void Arguments::repeated(const char* name, const char* placeholder,
                          std::vector<std::string>& values, const std::string& help) {
   // Bound to the list itself, CLI11 would take "[a,b]" for two values.
   const auto take = [&values](const std::string& value) { values.push_back(value); };
+  parser_->setters[name] = {take, true};
   parser_->last = parser_->options->add_option_function<std::string>(name, take, help)
                       ->type_name(placeholder)
                       ->trigger_on_parse();
@@ -179,6 +221,7 @@ Arguments& Arguments::add_each(const char* name, const char* placeholder, const 
   const auto each = [take](const std::vector<std::string>& values) {
     for (const std::string& value : values) take(value);
   };
+  parser_->setters[name] = {take, true};
   parser_->last = parser_->options->add_option_function<std::vector<std::string>>(name, each, help)
                       ->type_name(placeholder);
   if (name[0] == '-') parser_->last->delimiter(',')->allow_extra_args(false);

@@ -23,6 +23,8 @@ class Arguments {
   using Take = std::function<void(const std::string&)>;
 
   Arguments(int argc, const char* const* argv);
+  /// For a `command` whose options are `set` rather than parsed.
+  explicit Arguments(const char* command);
   ~Arguments();
   Arguments(const Arguments&) = delete;
   Arguments& operator=(const Arguments&) = delete;
@@ -37,8 +39,15 @@ class Arguments {
   /// arguments.
   [[nodiscard]] bool parse();
 
-  /// Whether the option was on the command line.
+  /// Gives an option, which must exist, its values just as they are: no comma divides one. A flag
+  /// takes "true" or "false". Throws `Error` for wrong values.
+  void set(const std::string& name, const std::vector<std::string>& values);
+
+  /// Whether the option was set, or was on the command line.
   [[nodiscard]] bool given(const char* name) const;
+
+  /// Of all the options that have been declared.
+  [[nodiscard]] std::vector<std::string> names() const;
 
   /// Empty if there is no such option.
   [[nodiscard]] std::optional<bool> takes_a_value(const std::string& name) const;

@@ -56,7 +56,7 @@ void print(const BenchJob& job, const BenchReport& report) {
   print_result(fmt::format("first step  {:.0f} ms after launch, of which {:.0f} to compile",
                            report.first_step_ms, report.compile_ms));
   print_result(fmt::format("memory      {} planned, {} at the peak",
-                           format_size(report.planned_bytes), format_size(report.peak_bytes)));
+                           format_bytes(report.planned_bytes), format_bytes(report.peak_bytes)));
 }
 
 void bench_model(BenchJob job, bool json, const Profiling& profiling) {
@@ -113,7 +113,8 @@ int run(Arguments& arguments) {
   if (job.model == "matmul") {
     refuse(arguments,
            {"--mode", "--batch-size", "--seq-len", "--image-size", "--steps", "--seed", "--profile",
-            "--quantize", "--gpus", "--ranks"},
+            "--quantize", "--gpus", "--ranks", "--tensor-parallel", "--timeout", "--shard",
+            "--bf16-gradients", "--local-batch-norm"},
            "a model");
     if (ProcessGroup::world().size() > 1)
       throw Error("'impel bench matmul' is a job for one process");

@@ -72,10 +72,10 @@ std::string figures_of(const ProductCase& each, const ProductTiming& timing) {
     return fmt::format("  {}: {}", word_for(timing.status), printable(timing.problem));
   }
   const double rate = each.flops / timing.warm / 1e9;
-  return fmt::format("{:>12}{:>11}{:>11.{}f}{:>15}{:>11}", format_time(timing.first),
-                     format_time(timing.warm), rate, rate < 10 ? 3 : 1,
-                     format_time(timing.warm_with_transfer),
-                     format_time(timing.predicted_with_transfer));
+  return fmt::format("{:>12}{:>11}{:>11.{}f}{:>15}{:>11}", format_seconds(timing.first),
+                     format_seconds(timing.warm), rate, rate < 10 ? 3 : 1,
+                     format_seconds(timing.warm_with_transfer),
+                     format_seconds(timing.predicted_with_transfer));
 }
 
 std::string describe(const Crossover& crossover) {
@@ -132,7 +132,7 @@ Product parse_product(const std::string& name) {
 }
 
 void bench_matmul(MatmulBenchJob job, bool json) {
-  job.on_note = print_note;
+  job.on_notice = print_note;
   const MatmulBenchReport report = run_matmul_bench(job);
   if (json) {
     print_json(report_json(report));

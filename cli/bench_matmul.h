@@ -1,5 +1,5 @@
 #pragma once
-#include "impel/matmul_bench.h"
+#include "impel/commands.h"
 
 namespace impel::cli {
 

@@ -1,4 +1,5 @@
-// The program's commands. Each lives in a file of its own, with its flags, help, run and printing.
+// The program's commands. Each has its flags, help, run and printing in the file of its name, but
+// for `run`, which is beside `inspect`.
 #pragma once
 #include <array>
 

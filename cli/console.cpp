@@ -86,20 +86,6 @@ std::string counted(int64_t count, std::string_view noun) {
   return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
 }
 
-std::string format_size(int64_t bytes) {
-  const double mebibytes = static_cast<double>(bytes) / (1 << 20);
-  return mebibytes < 1024 ? fmt::format("{:.1f} MiB", mebibytes)
-                          : fmt::format("{:.1f} GiB", mebibytes / 1024);
-}
-
-std::string format_time(double seconds) {
-  if (seconds >= 100) return fmt::format("{:.0f} s", seconds);
-  for (const auto& [unit, name] : {std::pair{1.0, "s"}, {1e-3, "ms"}, {1e-6, "µs"}}) {
-    if (seconds >= 0.9995 * unit) return fmt::format("{:.3g} {}", seconds / unit, name);
-  }
-  return fmt::format("{:.0f} ns", seconds * 1e9);
-}
-
 std::string format_duration(double seconds) {
   if (seconds < 10) return fmt::format("{:.1f}s", seconds);
   const int64_t whole = std::llround(seconds);

@@ -4,6 +4,8 @@
 #include <string>
 #include <string_view>
 
+#include "base/format.h"
+
 namespace impel::cli {
 
 /// Whether all that follows is dropped, as on every rank but the first.
@@ -40,10 +42,6 @@ void show_status(std::string_view line);
 
 /// "1 step" or "2 steps".
 [[nodiscard]] std::string counted(int64_t count, std::string_view noun);
-/// "1.5 MiB".
-[[nodiscard]] std::string format_size(int64_t bytes);
-/// "850 ns" or "12.3 ms": three figures, for what was timed.
-[[nodiscard]] std::string format_time(double seconds);
 /// "4.2s", "3m05s" or "2h10m".
 [[nodiscard]] std::string format_duration(double seconds);
 

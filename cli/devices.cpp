@@ -47,11 +47,6 @@ Json device_json(const DeviceReport& device) {
   return json;
 }
 
-std::string format_flops(double per_second) {
-  return per_second >= 1e12 ? fmt::format("{:.1f} TFLOP/s", per_second / 1e12)
-                            : fmt::format("{:.1f} GFLOP/s", per_second / 1e9);
-}
-
 void print(const DeviceInfo& info, const DeviceRates& rates) {
   const auto row = [](std::string_view name, const std::string& figures) {
     print_result(fmt::format("  {:<12}{}", name, figures));
@@ -68,19 +63,20 @@ void print(const DeviceInfo& info, const DeviceRates& rates) {
       products + (is_gpu ? "" : ", of a peak of " + format_flops(rates.flops_per_second)));
   row("memory",
       fmt::format(
-          "{}; {:.1f} GB/s elementwise{}", format_size(info.memory_bytes),
+          "{}; {:.1f} GB/s elementwise{}", format_bytes(info.memory_bytes),
           rates.elementwise.rate() / 1e9,
           is_gpu ? "" : fmt::format(", {:.1f} GB/s reading", rates.bytes_per_second / 1e9)));
   const std::optional<double> replayed = rates.replayed_launch_seconds;
-  row("launch", fmt::format("{}{}; {} a call", format_time(rates.launch_seconds),
-                            replayed ? ", or " + format_time(*replayed) + " replayed" : "",
-                            format_time(rates.call_seconds)));
+  row("launch", fmt::format("{}{}; {} a call", format_seconds(rates.launch_seconds),
+                            replayed ? ", or " + format_seconds(*replayed) + " replayed" : "",
+                            format_seconds(rates.call_seconds)));
   if (!is_gpu) return;
   row("transfer", fmt::format("{:.1f} GB/s to it, {:.1f} GB/s back; {} to wait for a result",
                               rates.upload.rate() / 1e9, rates.download.rate() / 1e9,
-                              format_time(rates.wait_seconds)));
-  row("start-up", fmt::format("{}, and {} for each new kernel", format_time(rates.startup_seconds),
-                              format_time(rates.compile_seconds)));
+                              format_seconds(rates.wait_seconds)));
+  row("start-up",
+      fmt::format("{}, and {} for each new kernel", format_seconds(rates.startup_seconds),
+                  format_seconds(rates.compile_seconds)));
 }
 
 int run(Arguments& arguments) {

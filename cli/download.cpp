@@ -21,20 +21,13 @@ constexpr const char* kExamples = R"(Examples:
 constexpr auto kBarInterval = 100ms;
 constexpr auto kLineInterval = 10s;
 
-// Most of a model's files are a few hundred bytes.
-std::string size_of(int64_t bytes) {
-  if (bytes < 1024) return counted(bytes, "byte");
-  if (bytes < 1024 * 1024) return fmt::format("{:.1f} KiB", static_cast<double>(bytes) / 1024);
-  return format_size(bytes);
-}
-
 class DownloadDisplay {
  public:
   void operator()(const DownloadProgress& progress) {
     if (progress.file != file_ || progress.bytes < bytes_) start(progress);
     bytes_ = progress.bytes;
     if (progress.bytes == progress.total_bytes) {
-      print_note(fmt::format("fetched {}, {}", file_, size_of(progress.total_bytes)));
+      print_note(fmt::format("fetched {}, {}", file_, format_bytes(progress.total_bytes)));
       file_.clear();
     } else if (Clock::now() >= next_report_) {
       show(progress);
@@ -46,7 +39,7 @@ class DownloadDisplay {
 
   void start(const DownloadProgress& progress) {
     if (progress.file != file_ && progress.bytes > 0) {
-      print_note(fmt::format("resuming {} at {}", progress.file, size_of(progress.bytes)));
+      print_note(fmt::format("resuming {} at {}", progress.file, format_bytes(progress.bytes)));
     }
     file_ = progress.file;
     first_byte_ = progress.bytes;
@@ -63,12 +56,12 @@ class DownloadDisplay {
     if (progress.bytes > first_byte_) {
       const double rate = static_cast<double>(progress.bytes - first_byte_) / spent.count();
       const double left = static_cast<double>(progress.total_bytes - progress.bytes) / rate;
-      pace = fmt::format("{}/s {:>6} left", size_of(static_cast<int64_t>(rate)),
+      pace = fmt::format("{}/s {:>6} left", format_bytes(static_cast<int64_t>(rate)),
                          format_duration(left));
     }
     // Padded, so that the bar before it keeps its width.
     const std::string figures = fmt::format("{:3}% of {} {:>24}", static_cast<int>(100 * share),
-                                            size_of(progress.total_bytes), pace);
+                                            format_bytes(progress.total_bytes), pace);
     if (on_terminal_) {
       show_status(with_bar(printable(file_), share, figures));
     } else {
@@ -115,7 +108,7 @@ void download(const std::string& model, ModelFiles files, bool json) {
   }
 }
 
-int run(Arguments& arguments) try {
+int run(Arguments& arguments) {
   std::string model;
   std::string revision;
   ModelFiles files = ModelFiles::All;
@@ -133,9 +126,6 @@ int run(Arguments& arguments) try {
   catch_stop_signals();
   download(revision.empty() ? model : model + "@" + revision, files, json);
   return 0;
-} catch (const DownloadCancelled& stop) {
-  print_note(stop.what());
-  return status_for(stop_signal());
 }
 
 }  // namespace

@@ -18,7 +18,7 @@ int export_model(Arguments& arguments) {
   bool json = false;
   arguments.text("MODEL", "", job.model, "A folder, a hub id or a built-in architecture")
       .required();
-  arguments.text("--to", "FILE", job.file, "The .onnx file to write").required();
+  arguments.text("--to,--out", "FILE", job.file, "The .onnx file to write").required();
   arguments.number("--opset", "N", job.opset, "From 18 to 23; by default 20");
   arguments.number("--image-size", "PIXELS", job.image_size,
                    "The height and width, if not the model's own");
@@ -31,7 +31,7 @@ int export_model(Arguments& arguments) {
   job.on_notice = print_note;
   const ExportReport report = run_export(job);
   if (json) {
-    print_json({{"file", job.file.string()},
+    print_json({{"out", job.file.string()},
                 {"opset", report.opset},
                 {"nodes", report.nodes},
                 {"inputs", report.inputs},

@@ -1,3 +1,5 @@
+#include "generate.h"
+
 #include <fmt/core.h>
 #include <unistd.h>
 
@@ -35,7 +37,6 @@ struct Request {
 };
 
 void add_options(Arguments& arguments, Request& request) {
-  GenerateOptions& options = request.options;
   arguments.text("MODEL", "", request.model, kTrainedModel).required();
   arguments.repeated("--prompt", "TEXT", request.prompts, "It may be given several times");
   arguments.text("--prompts", "FILE", request.file, "One on each line, or - for standard input");
@@ -43,28 +44,7 @@ void add_options(Arguments& arguments, Request& request) {
                  "Each prompt is a user's message. With none, converse on standard input");
   arguments.text("--system", "TEXT", request.system, "The chat's system message");
   add_quantize(arguments, request.quantize);
-  arguments.heading("Choosing tokens");
-  arguments.number("--temperature", "T", options.temperature,
-                   "0 takes the likeliest, as by default");
-  arguments.number("--top-k", "N", options.top_k, "Sample from the N likeliest");
-  arguments.number("--top-p", "P", options.top_p, "Sample from the likeliest that add up to P");
-  arguments.number("--seed", "N", options.seed, "Of the samples. Default: 0");
-  arguments.number("--repetition-penalty", "X", options.repetition_penalty,
-                   "Above 1, against repeats");
-  arguments.number("--beams", "N", options.beams, "Search for the likeliest whole text");
-  arguments.number("--length-penalty", "X", options.length_penalty,
-                   "Above 1, beams favour longer texts");
-  arguments.flag("--ignore-generation-config", options.ignore_generation_config,
-                 "Take only the end tokens from the model's own settings");
-  arguments.heading("Stopping");
-  arguments.number("--max-tokens", "N", options.max_tokens,
-                   fmt::format("Default: {}", GenerateOptions::kDefaultMaxTokens));
-  arguments.repeated("--stop", "TEXT", options.stop,
-                     "End before this. It may be given several times");
-  arguments.add_each("--stop-ids", "ID,...", "End at these tokens too", [&](const std::string& id) {
-    options.stop_ids.push_back(parse_number<int>("--stop-ids", id));
-  });
-  arguments.number("--batch-size", "N", options.batch_size, "The prompts to run at once");
+  add_generating_options(arguments, request.options);
 }
 
 // A launcher gives standard input to rank 0 alone, so it reads for all.
@@ -166,11 +146,8 @@ class Writer {
 
   void print(const Generation& result, bool was_shown, double rate) const {
     if (!request_.json) return print_result(was_shown ? "" : printable(result.text));
-    constexpr std::array kReasons{"end token", "stop text", "max tokens", "context", "cancelled"};
-    Json object{{"text", result.text},
-                {"tokens", result.tokens},
-                {"tokens_per_second", rate},
-                {"stopped_by", kReasons.at(static_cast<size_t>(result.reason))}};
+    Json object = json_of(result);
+    object["tokens_per_second"] = rate;
     object.update(json_of(placement_));
     print_json(object);
   }
@@ -208,6 +185,38 @@ int run(Arguments& arguments) {
 }
 
 }  // namespace
+
+void add_generating_options(Arguments& arguments, GenerateOptions& options) {
+  arguments.heading("Choosing tokens");
+  arguments.number("--temperature", "T", options.temperature,
+                   "0 takes the likeliest, as by default");
+  arguments.number("--top-k", "N", options.top_k, "Sample from the N likeliest");
+  arguments.number("--top-p", "P", options.top_p, "Sample from the likeliest that add up to P");
+  arguments.number("--seed", "N", options.seed, "Of the samples. Default: 0");
+  arguments.number("--repetition-penalty", "X", options.repetition_penalty,
+                   "Above 1, against repeats");
+  arguments.number("--beams", "N", options.beams, "Search for the likeliest whole text");
+  arguments.number("--length-penalty", "X", options.length_penalty,
+                   "Above 1, beams favour longer texts");
+  arguments.flag("--ignore-generation-config", options.ignore_generation_config,
+                 "Take only the end tokens from the model's own settings");
+  arguments.heading("Stopping");
+  arguments.number("--max-tokens", "N", options.max_tokens,
+                   fmt::format("Default: {}", GenerateOptions::kDefaultMaxTokens));
+  arguments.repeated("--stop", "TEXT", options.stop,
+                     "End before this. It may be given several times");
+  arguments.add_each("--stop-ids", "ID,...", "End at these tokens too", [&](const std::string& id) {
+    options.stop_ids.push_back(parse_number<int>("--stop-ids", id));
+  });
+  arguments.number("--batch-size", "N", options.batch_size, "The prompts to run at once");
+}
+
+Json json_of(const Generation& result) {
+  constexpr std::array kReasons{"end_token", "stop_text", "max_tokens", "context", "cancelled"};
+  return {{"text", result.text},
+          {"tokens", result.tokens},
+          {"stopped_by", kReasons.at(static_cast<size_t>(result.reason))}};
+}
 
 const Command kGenerate{"generate", "Write text, translate or chat", kExamples, run, true};
 

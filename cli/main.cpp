@@ -35,6 +35,8 @@ int run_program(int argc, const char* const* argv) try {
   }
   // With no command, parsing prints the help or the version, or else throws.
   return arguments.parse() ? kWrongInput : 0;
+} catch (const Cancelled& stop) {
+  return report(stop.what(), status_for(stop_signal()));
 } catch (const RunError& error) {
   return report(error.what(), kFailed);
 } catch (const InternalError& error) {

@@ -1,5 +1,5 @@
 #pragma once
-#include "impel/plan.h"
+#include "impel/commands.h"
 
 namespace impel::cli {
 

@@ -14,7 +14,7 @@ std::vector<std::pair<const char*, int64_t>> parts_of(const MemoryPlan& memory) 
           {"workspace", memory.workspace}, {"runtime", memory.runtime}};
 }
 
-Json json_of(const Estimate& plan) {
+Json estimate_json(const Estimate& plan) {
   Json memory;
   for (const auto& [name, bytes] : parts_of(plan.memory)) memory[name] = bytes;
   Json limits;
@@ -23,7 +23,7 @@ Json json_of(const Estimate& plan) {
   }
   return {{"device", plan.device},
           {"title", plan.title},
-          {"caveat", plan.caveat},
+          {"caveat", plan.caveat.empty() ? Json() : Json(plan.caveat)},
           {"local", plan.is_local},
           {"ranks", plan.ranks},
           {"machines", plan.machines},
@@ -84,13 +84,13 @@ void print_memory(const PlanReport& report) {
   const Estimate& plan = report.estimate;
   const std::vector<std::string> measures = measures_of(plan, report.batch_size);
   print_row("memory",
-            fmt::format("{} of {}{}: {}{}{}", format_size(plan.memory.total()),
-                        format_size(plan.capacity_bytes), plan.ranks > 1 ? " on each" : "",
+            fmt::format("{} of {}{}: {}{}{}", format_bytes(plan.memory.total()),
+                        format_bytes(plan.capacity_bytes), plan.ranks > 1 ? " on each" : "",
                         plan.fits ? "it fits" : "it does NOT fit",
                         measures.empty() ? "" : ", with ", fmt::join(measures, ", ")));
   for (const auto& [name, bytes] : parts_of(plan.memory)) {
     if (bytes > 0 || report.mode == "train")
-      print_row("", fmt::format("  {:<12}{:>11}", name, format_size(bytes)));
+      print_row("", fmt::format("  {:<12}{:>11}", name, format_bytes(bytes)));
   }
   if (report.largest_batch > 0) {
     print_row("", fmt::format("one rank holds up to {} at once, without recomputing",
@@ -100,11 +100,11 @@ void print_memory(const PlanReport& report) {
 
 void print_time(const PlanReport& report) {
   const Estimate& plan = report.estimate;
-  print_row("step",
-            fmt::format("{} ({} to {}), {:.{}f} {}/s", format_time(plan.step_seconds),
-                        format_time(plan.step_seconds_low), format_time(plan.step_seconds_high),
-                        plan.samples_per_second, plan.samples_per_second < 100 ? 1 : 0,
-                        report.mode == "decode" ? "tokens" : "samples"));
+  print_row("step", fmt::format("{} ({} to {}), {:.{}f} {}/s", format_seconds(plan.step_seconds),
+                                format_seconds(plan.step_seconds_low),
+                                format_seconds(plan.step_seconds_high), plan.samples_per_second,
+                                plan.samples_per_second < 100 ? 1 : 0,
+                                report.mode == "decode" ? "tokens" : "samples"));
   std::vector<std::string> shares;
   for (size_t i = 0; i < plan.seconds_by_limit.size(); ++i) {
     const double percent = 100 * plan.seconds_by_limit.at(i) / plan.step_seconds;
@@ -133,7 +133,7 @@ void print_ranking(const PlanReport& report) {
   for (const Estimate& plan : report.ranking) {
     if (!plan.fits) {
       row(device_of(plan), name_of(plan.precision), "", "", "", "",
-          "does not fit: " + format_size(plan.memory.total()));
+          "does not fit: " + format_bytes(plan.memory.total()));
       continue;
     }
     std::vector<std::string> notes = measures_of(plan, report.batch_size);
@@ -169,19 +169,19 @@ void print_plan(const PlanReport& report, const std::string& command, bool with_
   if (with_ranking) print_ranking(report);
 }
 
-void print_plan_json(const PlanReport& report, const std::string& command) {
+Json json_of(const PlanReport& report, const std::string& command) {
   Json json{{"model", report.model},           {"mode", report.mode},
             {"parameters", report.parameters}, {"batch_size", report.batch_size},
             {"steps", report.steps},           {"flops", report.flops}};
-  json.update(json_of(report.estimate));
+  json.update(estimate_json(report.estimate));
   json["largest_batch"] = report.largest_batch;
   json["optimizer"] = report.optimizer;
   json["advice"] = report.advice;
   if (!command.empty()) json["command"] = command;
-  for (const Estimate& each : report.scaling) json["scaling"].push_back(json_of(each));
-  for (const Estimate& each : report.ranking) json["ranking"].push_back(json_of(each));
+  for (const Estimate& each : report.scaling) json["scaling"].push_back(estimate_json(each));
+  for (const Estimate& each : report.ranking) json["ranking"].push_back(estimate_json(each));
   if (!report.ranking.empty()) json["verdict"] = report.verdict;
-  print_json(json);
+  return json;
 }
 
 }  // namespace impel::cli

@@ -1,3 +1,5 @@
+#include "predict.h"
+
 #include <fmt/format.h>
 #include <strings.h>
 
@@ -69,12 +71,13 @@ void add_input(PredictJob& job, const std::string& input) {
   if (input == "-") {
     if (!job.text.text.empty())
       throw Error("standard input is read as lines; give a table as a file");
-    for_each_line(input,
-                  [&](std::string_view line, int64_t /*number*/) { job.texts.emplace_back(line); });
+    for_each_line(input, [&](std::string_view line, int64_t /*number*/) {
+      job.inputs.texts.emplace_back(line);
+    });
   } else if (has_extension || is_a_path || std::filesystem::exists(path, absent)) {
-    job.inputs.push_back(path);
+    job.inputs.files.push_back(path);
   } else {
-    job.texts.push_back(input);
+    job.inputs.texts.push_back(input);
   }
 }
 
@@ -88,20 +91,10 @@ int run(Arguments& arguments) {
           "INPUT", "", inputs,
           "Images, and folders of them. Or texts, files of lines, tables, and - for standard input")
       .required();
-  arguments.number("--batch-size", "N", job.options.batch_size, "The samples to run at once");
   arguments.text(
-      "--out", "PATH", job.out,
+      "--out", "PATH", job.inputs.out,
       "The CSV file for a table's rows, or the folder for masks and overlays (default: in runs/)");
-  add_text_options(arguments, job.text, false);
-  arguments.flag("--embed", job.embed,
-                 "Give each text's or picture's embedding, as a model with no labels does");
-  add_onnx_options(arguments, job.image, true);
-  add_labels(arguments, job.labels);
-  arguments.text("--tokenizer", "MODEL", job.tokenizer, "Default: tokenizer.json beside the file");
-  arguments.number("--threshold", "SCORE", job.threshold,
-                   "That a box must pass. Default: 0.25 for a YOLO, 0.5 for an R-CNN");
-  arguments.number("--overlap", "IOU", job.overlap,
-                   "Above which the worse of two boxes is dropped. Default: 0.45");
+  add_predicting_options(arguments, job);
   add_common_options(arguments, job.options.execution, json);
   if (!arguments.parse()) return 0;
   for (const std::string& input : inputs) add_input(job, input);
@@ -117,13 +110,27 @@ int run(Arguments& arguments) {
   bool first = true;
   run_predict(job, [&](const Prediction& prediction) {
     if (std::exchange(first, false)) note_placement(placement);
-    print(prediction, placement.device, json, !job.out.empty());
+    print(prediction, placement.device, json, !job.inputs.out.empty());
   });
   note_fallbacks(fallbacks(placement.device));
   return status;
 }
 
 }  // namespace
+
+void add_predicting_options(Arguments& arguments, PredictJob& job) {
+  arguments.number("--batch-size", "N", job.options.batch_size, "The samples to run at once");
+  add_text_options(arguments, job.text, false);
+  arguments.flag("--embed", job.embed,
+                 "Give each text's or picture's embedding, as a model with no labels does");
+  add_onnx_options(arguments, job.image, true);
+  add_labels(arguments, job.labels);
+  arguments.text("--tokenizer", "MODEL", job.tokenizer, "Default: tokenizer.json beside the file");
+  arguments.number("--threshold", "SCORE", job.threshold,
+                   "That a box must pass. Default: 0.25 for a YOLO, 0.5 for an R-CNN");
+  arguments.number("--overlap", "IOU", job.overlap,
+                   "Above which the worse of two boxes is dropped. Default: 0.45");
+}
 
 const Command kPredict{"predict",
                        "Give labels or values for images, tables and texts, or embed texts",

@@ -33,7 +33,8 @@ void Profiling::finish(const Placement& placement) const {
   for (const auto& [name, launches, seconds, predicted] : kernels | std::views::take(kListed)) {
     const auto count = static_cast<double>(launches);
     print_note(fmt::format("{:<46} {:>5.1f}% {:>9} {:>9} {:>9}", name, 100 * seconds / total,
-                           launches, format_time(seconds / count), format_time(predicted / count)));
+                           launches, format_seconds(seconds / count),
+                           format_seconds(predicted / count)));
   }
   print_note(fmt::format("trace in {}; open it at ui.perfetto.dev", printable(file_.string())));
 }

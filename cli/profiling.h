@@ -1,6 +1,6 @@
 #pragma once
 #include "arguments.h"
-#include "impel/profile.h"
+#include "impel/commands/profile.h"
 
 namespace impel::cli {
 

@@ -37,7 +37,7 @@ void note_fitting(const TrainPlan& plan, const TrainOptions& options) {
     print_note(fmt::format("memory  it {}", measures));  // The limit that led to it may be gone.
   } else if (!measures.empty()) {
     print_note(
-        fmt::format("memory  to keep within {}, it {}", format_size(plan.memory_limit), measures));
+        fmt::format("memory  to keep within {}, it {}", format_bytes(plan.memory_limit), measures));
   }
   if (plan.splits_statistics) {
     print_note(
@@ -70,8 +70,8 @@ void ProgressDisplay::start(const TrainPlan& plan) {
   print_note(fmt::format("run     {}, {} of batch {}; {}, {} rate up to {}",
                          counted(plan.epochs, "epoch"), counted(plan.steps, "step"),
                          plan.batch_size, job_.optimizer, setup_.schedule, setup_.learning_rate));
-  note_placement(placement_of(plan),
-                 fmt::format("; {} of memory planned", format_size(plan.planned_bytes)));
+  note_placement(plan.placement,
+                 fmt::format("; {} of memory planned", format_bytes(plan.planned_bytes)));
   if (const std::string ranks = describe_ranks(plan.ranks, plan.tensor_parallel, plan.sharding);
       !ranks.empty()) {
     print_note(fmt::format("ranks   {}; the device and the memory are each one's", ranks));
@@ -109,14 +109,14 @@ void ProgressDisplay::end_epoch(const Progress& progress, const Epoch& epoch) {
 void ProgressDisplay::finish(const TrainResult& result) const {
   if (result.steps > plan_.steps_done) {
     print_note(fmt::format("waited for data {:.1f}% of the time; {} of memory at the peak; {} ({})",
-                           100 * result.data_wait_share, format_size(result.peak_bytes),
+                           100 * result.data_wait_share, format_bytes(result.peak_bytes),
                            format_energy(result.energy.joules), result.energy.source));
   }
   if (result.loss_scale) {
     print_note(fmt::format("skipped {} that overflowed fp16; the loss scale is {}",
                            counted(result.skipped_steps, "step"), *result.loss_scale));
   }
-  note_fallbacks(fallbacks(result.plan.device));
+  note_fallbacks(fallbacks(result.plan.placement.device));
   if (result.ending == Ending::StoppedEarly) {
     print_note(fmt::format("stopped early: no better for {} after epoch {}",
                            counted(job_.options.patience, "epoch"), result.best_epoch));
@@ -126,10 +126,6 @@ void ProgressDisplay::finish(const TrainResult& result) const {
     print_note(fmt::format("stopped and saved at step {} of {}. To go on, add: --out {} --resume",
                            result.steps, plan_.steps, setup_.folder.string()));
   }
-}
-
-Placement placement_of(const TrainPlan& plan) {
-  return {plan.device, plan.device_reason, plan.precision, plan.deterministic};
 }
 
 }  // namespace impel::cli

@@ -29,6 +29,4 @@ class ProgressDisplay {
   Clock::time_point next_report_;
 };
 
-[[nodiscard]] Placement placement_of(const TrainPlan& plan);
-
 }  // namespace impel::cli

@@ -2,10 +2,10 @@
 
 #include <fmt/core.h>
 
-#include <cctype>
 #include <charconv>
 #include <map>
 
+#include "base/ascii.h"
 #include "impel/error.h"
 
 namespace impel::cli {
@@ -19,10 +19,8 @@ double parse_quantity(const char* option, const std::string& text, const Units& 
   double number = 0;
   const char* last = text.data() + text.size();
   const auto [end, error] = std::from_chars(text.data(), last, number);
-  std::string name;
-  for (const char letter : std::string_view(end, last)) {
-    if (letter != ' ') name += static_cast<char>(std::tolower(static_cast<uint8_t>(letter)));
-  }
+  std::string name = lower_case({end, last});
+  std::erase(name, ' ');
   const auto unit = units.find(name);
   const bool is_sound = error == std::errc() && unit != units.end() && number > 0 &&
                         number * unit->second <= kLargest;

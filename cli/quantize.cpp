@@ -10,7 +10,7 @@ namespace {
 
 constexpr const char* kExamples = R"(Examples:
   impel quantize openai-community/gpt2 --out models/gpt2-int8 --data book.txt
-  impel quantize HuggingFaceTB/SmolLM2-135M-Instruct --to int4 --out models/small
+  impel quantize HuggingFaceTB/SmolLM2-135M-Instruct --format int4 --out models/small
   impel quantize runs/photos --data photos/ --out photos-int8.onnx
 
 A language model has its weights quantised, and stays a folder. Any other becomes an ONNX file in
@@ -29,7 +29,7 @@ void print(const QuantizeJob& job, const QuantizeReport& report, const Placement
   }
   const auto print_row = [](std::string_view name, int64_t bytes,
                             const std::optional<Evaluation>& quality) {
-    print_result(fmt::format("{:<6}{:>10}{}", name, format_size(bytes),
+    print_result(fmt::format("{:<6}{:>10}{}", name, format_bytes(bytes),
                              quality ? "  " + summarize(*quality) : ""));
   };
   print_row("f32", report.bytes_before, report.before);
@@ -44,7 +44,7 @@ int run(Arguments& arguments) {
   bool json = false;
   arguments.text("MODEL", "", eval.model, kTrainedModel).required();
   arguments.text("--out", "PATH", job.out, "A new folder, or a new .onnx file").required();
-  arguments.add("--to", "FORMAT", "int8 (default), or for a language model bf16 or int4",
+  arguments.add("--format", "NAME", "int8 (default), or for a language model bf16 or int4",
                 [&](const std::string& name) { job.format = nn::parse_weight_format(name); });
   arguments.text("--data", "PATH", eval.data, "As for eval: the model is scored before and after");
   arguments.text("--calibrate", "PATH", job.calibration,

@@ -63,7 +63,7 @@ void add_quantize(Arguments& arguments, std::optional<nn::WeightFormat>& format)
                 [&format](const std::string& name) { format = nn::parse_weight_format(name); });
 }
 
-void add_common_options(Arguments& arguments, Execution& execution, bool& json) {
+void add_execution_options(Arguments& arguments, Execution& execution) {
   arguments.heading("Common options");
   arguments.text("--device", "NAME", execution.device,
                  "auto (default), cpu, cuda[:N] or opencl[:N]");
@@ -72,6 +72,10 @@ void add_common_options(Arguments& arguments, Execution& execution, bool& json) 
   arguments.number("--threads", "N", execution.threads, "Default: every core that may be used");
   arguments.flag("--deterministic", execution.deterministic,
                  "The same bits on every run, on a GPU too. It may be slower");
+}
+
+void add_common_options(Arguments& arguments, Execution& execution, bool& json) {
+  add_execution_options(arguments, execution);
   arguments.flag("--json", json, "Write the result as JSON");
   arguments.action("--print-passes", "Write the graph to standard error after each compiler pass",
                    [&execution] {

@@ -9,8 +9,7 @@ namespace impel::cli {
 
 inline constexpr const char* kAnyModel =
     "A hub id, a folder, an ONNX file, or mlp, cnn, resnet18 to resnet152, vit-tiny to vit-large, "
-    "unet, "
-    "bert-base, bert-large, gpt-tiny, gpt2 or transformer";
+    "unet, bert-base, bert-large, gpt-tiny, gpt2 or transformer";
 inline constexpr const char* kTrainedModel =
     "A hub id, an ONNX file, or the folder of a trained model";
 
@@ -28,7 +27,9 @@ void add_scoring_options(Arguments& arguments, EvalJob& job);
 
 void add_quantize(Arguments& arguments, std::optional<nn::WeightFormat>& format);
 
-/// --device, --precision and the like, and --json.
+/// --device, --precision and the like.
+void add_execution_options(Arguments& arguments, Execution& execution);
+/// Those, and --json and --print-passes.
 void add_common_options(Arguments& arguments, Execution& execution, bool& json);
 
 /// "cpu, 2 threads, fp32".

@@ -1,4 +1,4 @@
-#include "impel/serve.h"
+#include "impel/commands/serve.h"
 
 #include <fmt/core.h>
 
@@ -78,7 +78,11 @@ int run(Arguments& arguments) {
   };
   catch_stop_signals();
   job.hub.cancelled = job.cancelled = [] { return stop_signal() != 0; };
-  run_serve(job);
+  try {
+    run_serve(job);
+  } catch (const Cancelled& stop) {
+    print_note(stop.what());  // A server is meant to be stopped, even as it fetches its model.
+  }
   return 0;
 }
 

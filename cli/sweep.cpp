@@ -1,4 +1,4 @@
-#include "impel/sweep.h"
+#include "impel/commands/sweep.h"
 
 #include <fmt/ranges.h>
 
@@ -25,8 +25,13 @@ semicolons. After Ctrl-C or a kill, the same command with --resume goes on.)";
 
 Words split_at(const std::string& text, char separator) {
   Words parts(1);
-  for (const char letter : text)
-    letter == separator ? void(parts.emplace_back()) : parts.back().push_back(letter);
+  for (const char letter : text) {
+    if (letter == separator) {
+      parts.emplace_back();
+    } else {
+      parts.back() += letter;
+    }
+  }
   return parts;
 }
 
@@ -128,26 +133,26 @@ class Jobs {
   Words words_;
 };
 
-std::string settings_text(const Trial& trial) {
+std::string settings_text(const SweepTrial& trial) {
   Words parts;
   for (const auto& [name, value] : trial.settings)
     parts.push_back(fmt::format("{}={}", name, value));
   return parts.empty() ? "as given" : printable(fmt::format("{}", fmt::join(parts, " ")));
 }
 
-std::string outcome_text(const Trial& trial) {
-  if (trial.state != Trial::State::Scored) return printable(trial.failure);
+std::string outcome_text(const SweepTrial& trial) {
+  if (trial.state != SweepTrial::State::Scored) return printable(trial.failure);
   Evaluation evaluation{.loss = trial.scores.at("loss"), .metrics = trial.scores};
   evaluation.metrics.erase("loss");
   return "val " + summarize(evaluation);
 }
 
 void print(const SweepReport& report, const Jobs& jobs, bool json) {
-  const Trial& best = report.trials[0];
+  const SweepTrial& best = report.trials[0];
   const std::string command = "impel " + shell_line(jobs.words_for(best.settings));
   if (json) {
     Json trials = Json::array();
-    for (const Trial& trial : report.trials) {
+    for (const SweepTrial& trial : report.trials) {
       trials.push_back({{"trial", trial.number},
                         {"state", name_of(trial.state)},
                         {"round", trial.round},
@@ -163,8 +168,8 @@ void print(const SweepReport& report, const Jobs& jobs, bool json) {
                        {"rounds", report.rounds},
                        {"trials", trials}});
   }
-  for (const Trial& trial : report.trials) {
-    if (trial.round < report.rounds || trial.state != Trial::State::Scored) break;
+  for (const SweepTrial& trial : report.trials) {
+    if (trial.round < report.rounds || trial.state != SweepTrial::State::Scored) break;
     print_result(
         fmt::format("trial {:<3} {}  {}", trial.number, outcome_text(trial), settings_text(trial)));
   }
@@ -203,7 +208,7 @@ int run(Arguments& arguments) {
   job.on_start = [&](const std::filesystem::path& path) {
     print_note("out     " + (folder = path.string()));
   };
-  job.on_trial = [](const Trial& trial, int64_t rounds) {
+  job.on_trial = [](const SweepTrial& trial, int64_t rounds) {
     print_note(fmt::format("round {}/{}  trial {:<3} {}  {}", trial.round, rounds, trial.number,
                            outcome_text(trial), settings_text(trial)));
   };

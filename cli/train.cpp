@@ -1,3 +1,5 @@
+#include "train.h"
+
 #include <fmt/core.h>
 
 #include <csignal>
@@ -33,39 +35,14 @@ Ctrl-C saves and exits. The same command with --resume then goes on exactly.)";
 
 std::string_view name_of(Ending ending) {
   if (ending == Ending::Finished) return "finished";
-  return ending == Ending::StoppedEarly ? "stopped early" : "interrupted";
+  return ending == Ending::StoppedEarly ? "stopped_early" : "interrupted";
 }
 
 void print(const TrainJob& job, const TrainReport& report, bool json) {
   const TrainResult& result = report.result;
   const std::string folder = report.setup.folder.string();
   if (json) {
-    const Placement placement = placement_of(result.plan);
-    Json object{{"status", name_of(result.ending)},
-                {"out", folder},
-                {"task", report.setup.task},
-                {"labels", report.setup.labels},
-                {"truncated", report.setup.truncated},
-                {"epochs", result.history.size()},
-                {"best_epoch", result.best_epoch},
-                {"steps", result.steps},
-                {"skipped_steps", result.skipped_steps},
-                {"loss_scale", json_of(result.loss_scale)},
-                {"seconds", result.seconds},
-                {"data_wait_share", result.data_wait_share},
-                {"train_loss", result.train_loss},
-                {"val", result.validation ? json_of(*result.validation, placement) : Json()},
-                {"planned_bytes", result.plan.planned_bytes},
-                {"peak_bytes", result.peak_bytes},
-                {"micro_batch_size", result.plan.micro_batch_size},
-                {"recompute", impel::name_of(result.plan.recompute)},
-                {"ranks", result.plan.ranks},
-                {"tensor_parallel", result.plan.tensor_parallel},
-                {"sharding", impel::name_of(result.plan.sharding)},
-                {"joules", result.energy.joules},
-                {"energy_source", result.energy.source}};
-    object.update(json_of(placement));
-    print_json(object);
+    print_json(json_of(report));
   } else if (result.ending != Ending::Cancelled) {
     const int64_t epoch = job.options.keep_best ? result.best_epoch : std::ssize(result.history);
     print_result(fmt::format("{}: epoch {}, val {}; {} in {}", printable(folder), epoch,
@@ -78,18 +55,14 @@ void print(const TrainJob& job, const TrainReport& report, bool json) {
 int run(Arguments& arguments) {
   TrainingFlags flags(arguments);
   TrainJob& job = flags.job;
-  CheckpointOptions& saving = job.options.checkpoint;
   bool json = false;
-  arguments.text("--out", "DIR", saving.folder, "Default: a new folder, runs/MODEL-N");
-  arguments.flag("--resume", saving.resume, "Go on with the run in --out");
-  arguments.flag("--overwrite", saving.overwrite, "Replace the run in --out");
+  add_folder_options(arguments, job.options.checkpoint);
   Ranks ranks(arguments, job.options.parallel, true);
   Profiling profiling(arguments, job.options.execution);
   add_common_options(arguments, job.options.execution, json);
   if (!arguments.parse()) return 0;
   flags.settle();
-  job.command = "impel " + shell_line(without(arguments.words(),
-                                              {"--resume", "--overwrite", "--json"}, {"--out"}));
+  job.command = command_to_repeat(arguments);
   if (const auto status = ranks.launch(job.options.execution)) return *status;
 
   catch_stop_signals();
@@ -98,12 +71,53 @@ int run(Arguments& arguments) {
   const TrainReport report = run_train(job);
   display.finish(report.result);
   print(job, report, json);
-  profiling.finish(placement_of(report.result.plan));
+  profiling.finish(report.result.plan.placement);
   if (report.result.ending != Ending::Cancelled) return 0;
   return status_for(stop_signal() != 0 ? stop_signal() : SIGTERM);  // Another rank may have had it.
 }
 
 }  // namespace
+
+void add_folder_options(Arguments& arguments, CheckpointOptions& saving) {
+  arguments.text("--out", "DIR", saving.folder, "Default: a new folder, runs/MODEL-N");
+  arguments.flag("--resume", saving.resume, "Go on with the run in --out");
+  arguments.flag("--overwrite", saving.overwrite, "Replace the run in --out");
+}
+
+std::string command_to_repeat(const Arguments& arguments) {
+  return "impel " +
+         shell_line(without(arguments.words(), {"--resume", "--overwrite", "--json"}, {"--out"}));
+}
+
+Json json_of(const TrainReport& report) {
+  const TrainResult& result = report.result;
+  const Placement& placement = result.plan.placement;
+  Json object{{"status", name_of(result.ending)},
+              {"out", report.setup.folder.string()},
+              {"task", report.setup.task},
+              {"labels", report.setup.labels},
+              {"truncated", report.setup.truncated},
+              {"epochs", result.history.size()},
+              {"best_epoch", result.best_epoch},
+              {"steps", result.steps},
+              {"skipped_steps", result.skipped_steps},
+              {"loss_scale", json_of(result.loss_scale)},
+              {"seconds", result.seconds},
+              {"data_wait_share", result.data_wait_share},
+              {"train_loss", result.train_loss},
+              {"val", result.validation ? json_of(*result.validation, placement) : Json()},
+              {"planned_bytes", result.plan.planned_bytes},
+              {"peak_bytes", result.peak_bytes},
+              {"micro_batch_size", result.plan.micro_batch_size},
+              {"recompute", impel::name_of(result.plan.recompute)},
+              {"ranks", result.plan.ranks},
+              {"tensor_parallel", result.plan.tensor_parallel},
+              {"sharding", impel::name_of(result.plan.sharding)},
+              {"joules", result.energy.joules},
+              {"energy_source", result.energy.source}};
+  object.update(json_of(placement));
+  return object;
+}
 
 const Command kTrain{"train", "Train or fine-tune a model", kExamples, run, true};
 

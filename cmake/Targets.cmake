@@ -14,6 +14,9 @@ function(impel_library name)
   set(target impel_${name})
   add_library(${target} STATIC ${sources})
   impel_configure(${target})
+  # So that they link into shared libraries too, such as Python's module, at no cost in inlining.
+  set_target_properties(${target} PROPERTIES POSITION_INDEPENDENT_CODE ON)
+  target_compile_options(${target} PRIVATE -fno-semantic-interposition)
   target_include_directories(${target}
     PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
       $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>

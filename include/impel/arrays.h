@@ -11,18 +11,17 @@
 
 namespace impel {
 
+using NamedArrays = std::map<std::string, Tensor>;
+
 /// The array in an .npy file, in row-major order. float64 becomes f32, int16 and uint16 become i32,
 /// and uint32 and uint64 become i64. The file is mapped, so it must not change while in use.
 [[nodiscard]] Tensor load_npy(const std::filesystem::path& path);
 
 /// The arrays in an .npz file by name, each as `load_npy` gives it.
-[[nodiscard]] std::map<std::string, Tensor> load_npz(const std::filesystem::path& path);
+[[nodiscard]] NamedArrays load_npz(const std::filesystem::path& path);
 
 /// Replaces `path` with an .npz file, or throws `Error` and leaves it. bf16 is written as float32.
-void save_npz(const std::filesystem::path& path, const std::map<std::string, Tensor>& arrays);
-
-/// Whether `path` is named as an .npy or .npz file, or is a folder that has one directly in it.
-[[nodiscard]] bool holds_arrays(const std::filesystem::path& path);
+void save_npz(const std::filesystem::path& path, const NamedArrays& arrays);
 
 /// The sets to train on, from an .npz file or a folder of .npy and .npz files. `validation` is the
 /// arrays named for validation, or else those named for testing, or else null.
@@ -40,7 +39,9 @@ void save_npz(const std::filesystem::path& path, const std::map<std::string, Ten
 /// .npy file, or hold one array of any name.
 [[nodiscard]] DatasetPtr load_array_inputs(const std::filesystem::path& path);
 
-/// Whether `data` is just as one of these gave it, and its inputs are stored as uint16.
-[[nodiscard]] bool has_16_bit_inputs(const Dataset& data);
+// The same three, for arrays in memory that are named as those of an .npz file. None is copied.
+[[nodiscard]] Split array_split(const NamedArrays& arrays);
+[[nodiscard]] DatasetPtr array_samples(const NamedArrays& arrays);
+[[nodiscard]] DatasetPtr array_inputs(const NamedArrays& arrays);
 
 }  // namespace impel

@@ -31,11 +31,6 @@ struct SavedModel {
       write_onnx;
 };
 
-inline constexpr std::string_view kOnnxWeightsName = "model.onnx";
-
-/// What PEFT puts before the name of each of an adapter's weights.
-inline constexpr std::string_view kAdapterPrefix = "base_model.model.";
-
 /// Whether `folder` holds a model or resume state, whole or damaged, that a save would replace.
 [[nodiscard]] bool holds_checkpoint(const std::filesystem::path& folder);
 

@@ -17,6 +17,12 @@ class RunError : public Error {
   using Error::Error;
 };
 
+/// A `cancelled` callback stopped work that has no partial result to give.
+class Cancelled : public RunError {
+ public:
+  using RunError::RunError;
+};
+
 /// A bug in Impel.
 class InternalError : public Error {
  public:

@@ -25,6 +25,8 @@ inline constexpr int64_t kDefaultBatchSize = 64;
 struct EvaluateOptions {
   std::optional<int64_t> batch_size;  ///< By default `kDefaultBatchSize`.
   Execution execution;
+  /// Asked before each batch. Once it returns true, `Cancelled` is thrown.
+  std::function<bool()> cancelled;
 };
 
 /// The mean loss and metrics over all of `data`. Throws `Error` if it is empty.

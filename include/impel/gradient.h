@@ -38,7 +38,8 @@ template <class F>
   return GradientFunction(detail::to_function(std::move(function)));
 }
 
-/// Differentiates `function` by `variables`, as they stand when it is called.
+/// Differentiates `function` by `variables`, as they stand when it is called. That call throws
+/// `Error` if `function` reads none of them, as when it only returns a loss that was made earlier.
 template <class F>
 [[nodiscard]] GradientFunction value_and_grad(F function, Variables variables) {
   return {detail::to_function(std::move(function)), std::move(variables)};

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "impel/error.h"
+#include "impel/notify.h"
 
 namespace impel {
 
@@ -37,23 +38,18 @@ struct HubOptions {
   /// As a file starts, and as each piece arrives. Never for a file that is cached.
   std::function<void(const DownloadProgress&)> on_progress;
   /// One line on a retry, a wait for another download, or a cached copy used in the hub's stead.
-  std::function<void(std::string_view)> on_notice;
-  /// Asked many times a second. Once it returns true, `DownloadCancelled` is thrown.
+  Notify on_notice;
+  /// Asked many times a second. Once it returns true, `Cancelled` is thrown. What had arrived
+  /// is kept, and the next download goes on from there.
   std::function<bool()> cancelled;
-};
-
-/// What had arrived is kept, and the next download goes on from there.
-class DownloadCancelled : public RunError {
- public:
-  using RunError::RunError;
 };
 
 /// One commit of a model, in the cache. Other programs share the folder, so never write to it.
 struct Snapshot {
   std::filesystem::path folder;
   std::string commit;
-  std::vector<std::string>
-      files;  ///< Those asked for that the model has. The folder may hold more.
+  /// Those asked for that the model has. The folder may hold more.
+  std::vector<std::string> files;
   int64_t downloaded_bytes = 0;
   /// For a PEFT adapter, the hub id of the model that it adapts, which is a download of its own.
   std::string base_model;

@@ -27,7 +27,7 @@ struct ImageModelOptions {
   /// counts.
   std::optional<int64_t> channels;
   HubOptions hub;
-  std::function<void(std::string_view)> on_notice;
+  Notify on_notice;
 };
 
 struct ImageModelInfo {

@@ -10,6 +10,7 @@
 
 #include "impel/dataset.h"
 #include "impel/image.h"
+#include "impel/notify.h"
 
 namespace impel {
 
@@ -106,8 +107,8 @@ struct ImageSetOptions {
   std::string target;  ///< In a table of files, the column of the labels or the masks.
   int threads = 0;     ///< 0 is every core that may be used.
   /// Told of what is skipped. If a file goes bad later, it is called on a loader's thread.
-  std::function<void(std::string_view)> on_notice;
-  /// Asked while the files are checked. Once it returns true, `RunError` is thrown.
+  Notify on_notice;
+  /// Asked while the files are checked. Once it returns true, `Cancelled` is thrown.
   std::function<bool()> cancelled;
   bool with_validation = true;  ///< If not, the data's own validation set is left unread.
 };

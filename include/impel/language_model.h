@@ -61,7 +61,7 @@ struct LanguageModelOptions {
   std::vector<std::string> labels;
   std::optional<ScoreKind> scores;
   HubOptions hub;
-  std::function<void(std::string_view)> on_notice;
+  Notify on_notice;
 };
 
 namespace language {

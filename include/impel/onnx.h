@@ -15,6 +15,7 @@
 #include "impel/compile.h"
 #include "impel/nn/lora.h"
 #include "impel/nn/module.h"
+#include "impel/notify.h"
 
 namespace impel {
 
@@ -22,7 +23,7 @@ struct OnnxOptions {
   /// A `Loop` that has not ended after this many turns is an error.
   int64_t most_loop_turns = 10'000;
   /// Told, for one, that f64 is narrowed.
-  std::function<void(std::string_view)> on_notice;
+  Notify on_notice;
 };
 
 struct OnnxDimension {

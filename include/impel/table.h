@@ -2,19 +2,16 @@
 // has the rules.
 #pragma once
 #include <filesystem>
-#include <functional>
 #include <string_view>
 
 #include "impel/dataset.h"
+#include "impel/notify.h"
 
 namespace impel {
 
 namespace detail {
 struct TableEncoding;
 }
-
-/// Told in a line of such things as columns that were dropped, and rows that were passed over.
-using TableNotify = std::function<void(std::string_view)>;
 
 /// Turns rows into numbers, in the way that was fitted to the training rows. It finds columns by
 /// name. For a cell that it cannot read, it throws `Error`, naming the line and the column.
@@ -30,10 +27,10 @@ class TableEncoder {
 
   /// f32 [rows, features]. The table need not have the target.
   [[nodiscard]] Tensor read_inputs(const std::filesystem::path& path,
-                                   const TableNotify& on_notice = {}) const;
+                                   const Notify& on_notice = {}) const;
   /// The rows that have a target, as f32 [features] and either an i64 class or f32 [1].
   [[nodiscard]] DatasetPtr read_samples(const std::filesystem::path& path,
-                                        const TableNotify& on_notice = {}) const;
+                                        const Notify& on_notice = {}) const;
 
   /// The same, for tables whose target has another name.
   [[nodiscard]] TableEncoder with_target(std::string_view column) const;
@@ -44,7 +41,7 @@ class TableEncoder {
 
   /// Splits other training data as `load_table` does, and fits nothing.
   [[nodiscard]] Split read_split(const std::filesystem::path& path, uint64_t seed,
-                                 const TableNotify& on_notice = {}) const;
+                                 const Notify& on_notice = {}) const;
 
  private:
   friend struct detail::TableEncoding;
@@ -65,7 +62,7 @@ struct TableOptions {
   /// A table to validate on. By default a fifth of the rows is held out, of each class.
   std::filesystem::path validation;
   uint64_t seed = 0;  ///< Of that fifth.
-  TableNotify on_notice;
+  Notify on_notice;
 };
 
 struct TableData {

@@ -13,10 +13,7 @@ namespace impel {
 
 /// What a run knows once it has passed every check and is about to take its first step.
 struct TrainPlan {
-  Device device = default_device();
-  std::string device_reason;  ///< Why that one, in a line. Empty if it was asked for by name.
-  Precision precision = Precision::Fp32;
-  bool deterministic = false;
+  Placement placement;
   int64_t epochs = 0;
   int64_t steps = 0;
   int64_t batch_size = 0;
@@ -127,7 +124,7 @@ struct TrainResult {
   double seconds = 0;
   /// The share of the training steps' time, from 0 to 1, that was spent waiting for batches.
   double data_wait_share = 0;
-  int64_t peak_bytes = 0;  ///< As `peak_bytes(plan.device)` gives it.
+  int64_t peak_bytes = 0;  ///< As `peak_bytes(plan.placement.device)` gives it.
   Energy energy;           ///< Of the steps and the validation.
   /// Under fp16: how many of `steps` overflowed and so changed nothing, and the last loss scale.
   int64_t skipped_steps = 0;

@@ -16,6 +16,20 @@ std::string format_bytes(int64_t bytes) {
   return fmt::format("{:.1f} {}", amount, units.at(unit));
 }
 
+std::string format_seconds(double seconds) {
+  if (seconds >= 7200) return fmt::format("{:.1f} h", seconds / 3600);
+  if (seconds >= 120) return fmt::format("{:.1f} min", seconds / 60);
+  for (const auto& [unit, name] : {std::pair{1.0, "s"}, {1e-3, "ms"}, {1e-6, "µs"}}) {
+    if (seconds >= 0.9995 * unit) return fmt::format("{:.3g} {}", seconds / unit, name);
+  }
+  return fmt::format("{:.0f} ns", seconds * 1e9);
+}
+
+std::string format_flops(double per_second) {
+  const bool tera = per_second >= 0.9995e12;
+  return fmt::format("{:.3g} {}FLOP/s", per_second / (tera ? 1e12 : 1e9), tera ? 'T' : 'G');
+}
+
 std::string format_list(const Dims& values) { return fmt::format("[{}]", fmt::join(values, ", ")); }
 std::string format_list(const Axes& values) { return fmt::format("[{}]", fmt::join(values, ", ")); }
 

@@ -10,6 +10,10 @@ namespace impel {
 
 /// "1.5 GiB".
 [[nodiscard]] std::string format_bytes(int64_t bytes);
+/// "850 ns", "12.3 ms" or "4.2 min".
+[[nodiscard]] std::string format_seconds(double seconds);
+/// "120 GFLOP/s".
+[[nodiscard]] std::string format_flops(double per_second);
 
 /// "[3, -1]". fmt's own printing of ranges needs a heavy header.
 [[nodiscard]] std::string format_list(const Dims& values);

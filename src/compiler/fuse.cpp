@@ -6,6 +6,7 @@
 
 #include "compiler/fusion/grouping.h"
 #include "compiler/passes.h"
+#include "compiler/views.h"
 #include "ir/build.h"
 #include "ir/layout.h"
 #include "ir/op_record.h"
@@ -102,7 +103,7 @@ class RegionWriter {
   }
 
   int read(const Value& input, bool per_row) {
-    const auto member = positions_.find(base_of(input).node.get());
+    const auto member = positions_.find(maker_of(input));
     const bool inside = member != positions_.end();
     if (inside && region_.body[member->second].per_row == per_row) return member->second;
 
@@ -142,13 +143,13 @@ class RegionWriter {
 
 NodeSet nodes_needed_outside(const Graph& graph, const std::vector<Group>& groups) {
   NodeSet needed;
-  for (const Value& output : graph.outputs()) needed.insert(base_of(output).node.get());
+  for (const Value& output : graph.outputs()) needed.insert(maker_of(output));
   for (const Group& group : groups) {
     NodeSet inside;
     for (const Member& member : group.members) {
       inside.insert(member.node.get());
       for (const Value& input : member.node->inputs) {
-        const Node* producer = base_of(input).node.get();
+        const Node* producer = maker_of(input);
         if (!inside.contains(producer)) needed.insert(producer);
       }
     }
@@ -184,7 +185,7 @@ Graph fuse(const Graph& unfused, const Target& target, bool merge) {
   const std::vector<Group> groups = group_nodes(graph, target, merge);
   const NodeSet stored = nodes_needed_outside(graph, groups);
   NodeSet updates;
-  for (const Update& update : graph.updates) updates.insert(base_of(update.value).node.get());
+  for (const Update& update : graph.updates) updates.insert(maker_of(update.value));
 
   Translation translate;
   for (const Group& group : groups) {

@@ -5,6 +5,7 @@
 #include <unordered_set>
 
 #include "compiler/passes.h"
+#include "compiler/patterns.h"
 #include "ir/build.h"
 
 namespace impel::compiler {
@@ -15,7 +16,7 @@ using namespace ir;
 // With fewer, the launches that join the factors eat up the gain.
 constexpr size_t kLeastJoined = 4;
 
-bool is_sum(const Node& node) { return node.op == Op::Map && node.get<MapAttrs>().fn == Fn::Add; }
+bool is_sum(const Node& node) { return is_map(node, Fn::Add); }
 
 // Whether copying its factors moves less than adding up its result.
 bool is_thin_product(const Value& x) {

@@ -40,6 +40,10 @@ struct Launch {
   ir::Cost cost;
 };
 
+[[nodiscard]] inline bool is_between_ranks(const Launch& launch) {
+  return launch.op == ir::Op::Collective || launch.op == ir::Op::Wait;
+}
+
 /// A buffer in the arena, alive from launch `first` to launch `last`.
 struct Temporary {
   int64_t bytes = 0;

@@ -1,8 +1,7 @@
-// It repeats whole launches, after fusion, so that the values are the same to the
-// bit in any precision. The forward pass is cut into segments where little crosses, and what lives
-// only within a segment is made again when the backward pass first asks for it.
+// Recomputation repeats whole launches, after fusion, so that the values are the same to the bit in
+// any precision. The forward pass is cut into segments where little crosses, and what lives only
+// within a segment is made again when the backward pass first asks for it.
 #include <algorithm>
-#include <ranges>
 #include <unordered_set>
 
 #include "compiler/passes.h"
@@ -38,7 +37,7 @@ class Dropper {
  public:
   explicit Dropper(const Graph& graph) {
     std::unordered_set<const Node*> final;
-    for (const Value& output : graph.outputs()) final.insert(base_of(output).node.get());
+    for (const Value& output : graph.outputs()) final.insert(maker_of(output));
     for (const NodePtr& node : graph.nodes) {
       if (!is_computed(node->op)) continue;
       const bool is_forward = node->phase == Phase::Forward;
@@ -186,13 +185,7 @@ class Repeater {
     for (Value& value : values) {
       const Value& base = base_of(value);
       if (!dropped_.contains(base)) continue;
-      std::vector<const Node*> views;
-      for (const Value* x = &value; is_view((*x)->op); x = (*x)->inputs.data()) {
-        views.push_back(x->node.get());
-      }
-      Value copy = copies_.at(base.node.get())[base.index];
-      for (const Node* view : std::views::reverse(views)) copy = rebuild(*view, {copy})[0];
-      value = std::move(copy);
+      value = with_base(value, base, copies_.at(base.node.get())[base.index]);
     }
     return values;
   }

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "compiler/passes.h"
+#include "compiler/patterns.h"
 #include "ir/build.h"
 
 namespace impel::compiler {
@@ -10,19 +11,17 @@ using namespace ir;
 
 // Dropout's factors, which can be saved as the mask that chose them, in a quarter of the bytes.
 bool is_choice_of_constants(const Value& x) {
-  return x->op == Op::Map && x->get<MapAttrs>().fn == Fn::Where &&
-         x->inputs[1]->op == Op::Constant && x->inputs[2]->op == Op::Constant;
+  return is_map(x, Fn::Where) && is_constant(x->inputs[1]) && is_constant(x->inputs[2]);
 }
 
 // The counters of random numbers, which all draws of one shape share, and which read no tensor.
 bool is_count(const Value& x) {
-  return x->op == Op::Map && x->get<MapAttrs>().fn == Fn::Add && x->inputs[0]->op == Op::Iota &&
-         x->inputs[1]->op == Op::Broadcast;
+  return is_map(x, Fn::Add) && x->inputs[0]->op == Op::Iota && x->inputs[1]->op == Op::Broadcast;
 }
 
 // Batch norm's deviations. Its mean is over columns, so their readers are all in other kernels.
 bool is_centred_by_columns(const Value& x) {
-  if (x->op != Op::Map || x->get<MapAttrs>().fn != Fn::Sub || x->inputs[1]->op != Op::Broadcast ||
+  if (!is_map(x, Fn::Sub) || x->inputs[1]->op != Op::Broadcast ||
       x->inputs[0]->op == Op::Broadcast) {
     return false;
   }

@@ -7,6 +7,7 @@
 #include "compiler/activations.h"
 #include "compiler/fusion/grouping.h"
 #include "compiler/passes.h"
+#include "compiler/patterns.h"
 #include "compiler/views.h"
 #include "ir/build.h"
 #include "ir/layout.h"
@@ -95,8 +96,8 @@ class Narrower {
 
   // The cast is made at once, so that it joins the kernel that makes `x`. Unused, it falls away.
   void note(const Value& x, bool activation) {
-    const bool widened = x->op == Op::Map && x->get<MapAttrs>().fn == Fn::Cast &&
-                         x->inputs[0].dtype() == half_ && is_whole(x->inputs[0]);
+    const bool widened =
+        is_map(x, Fn::Cast) && x->inputs[0].dtype() == half_ && is_whole(x->inputs[0]);
     halves_[x] = {widened ? x->inputs[0] : cast(x, half_), widened, widened || activation};
   }
 

@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "compiler/passes.h"
+#include "compiler/patterns.h"
 #include "ir/build.h"
 
 namespace impel::compiler {
@@ -9,15 +10,11 @@ namespace {
 
 using namespace ir;
 
-bool is_constant(const Value& x) { return x->op == Op::Constant; }
-
 Number number_in(const Value& x) { return x->get<ConstantAttrs>().value; }
 
 bool is_number(const Value& x, double number) {
   return is_constant(x) && number_in(x) == number_of(number, x.dtype());
 }
-
-bool is_map(const Value& x, Fn fn) { return x->op == Op::Map && x->get<MapAttrs>().fn == fn; }
 
 Value fold_map(const Node& node, const Values& in) {
   const auto [fn, dtype] = node.get<MapAttrs>();

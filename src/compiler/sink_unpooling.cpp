@@ -4,6 +4,8 @@
 #include <optional>
 
 #include "compiler/passes.h"
+#include "compiler/patterns.h"
+#include "compiler/views.h"
 #include "ir/build.h"
 
 namespace impel::compiler {
@@ -11,11 +13,7 @@ namespace {
 
 using namespace ir;
 
-Value past_reshape(const Value& x) { return x->op == Op::Reshape ? x->inputs[0] : x; }
-
-bool is_zero(const Value& x) {
-  return x->op == Op::Constant && x->get<ConstantAttrs>().value == Number();
-}
+bool is_zero(const Value& x) { return is_constant(x) && x->get<ConstantAttrs>().value == Number(); }
 
 // A pooling's gradient, in the pooling's own shapes.
 struct Unpooling {
@@ -37,9 +35,8 @@ std::optional<Unpooling> as_unpooling(const Value& x) {
 Value mask_first(const Values& in) {
   const Value& hidden = in[0];
   const auto unpooling = as_unpooling(in[2]);
-  if (!unpooling || !is_zero(in[1]) || hidden->op != Op::Map ||
-      hidden->get<MapAttrs>().fn != Fn::LessEqual || !is_zero(hidden->inputs[1]) ||
-      hidden->inputs[0] != unpooling->pool->inputs[0]) {
+  if (!unpooling || !is_zero(in[1]) || !is_map(hidden, Fn::LessEqual) ||
+      !is_zero(hidden->inputs[1]) || hidden->inputs[0] != unpooling->pool->inputs[0]) {
     return {};
   }
   const Value& scatter = unpooling->scatter;
@@ -63,7 +60,7 @@ Value sum_first(const Value& x, const ReduceAttrs& reduce) {
 Graph sink_unpooling(const Graph& graph) {
   return rewrite(graph, [](const Node& node, const Values& in) {
     Value smaller;
-    if (node.op == Op::Map && node.get<MapAttrs>().fn == Fn::Where) smaller = mask_first(in);
+    if (is_map(node, Fn::Where)) smaller = mask_first(in);
     if (node.op == Op::Reduce) smaller = sum_first(in[0], node.get<ReduceAttrs>());
     return smaller ? Values{smaller} : Values{};
   });

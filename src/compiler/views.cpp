@@ -12,6 +12,8 @@ using namespace ir;
 
 const Node* maker_of(const Value& x) { return base_of(x).node.get(); }
 
+const Value& past_reshape(const Value& x) { return x->op == Op::Reshape ? x->inputs[0] : x; }
+
 const Value& shown_by(const Value& x) {
   const Value* under = &x;
   while (is_view((*under)->op) && (*under)->op != Op::Slice) under = (*under)->inputs.data();

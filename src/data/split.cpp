@@ -1,3 +1,5 @@
+#include "data/split.h"
+
 #include <algorithm>
 #include <cmath>
 #include <map>
@@ -6,7 +8,6 @@
 #include "data/batch.h"
 #include "data/shuffle.h"
 #include "formats/checksum.h"
-#include "impel/dataset.h"
 
 namespace impel {
 namespace {
@@ -69,17 +70,6 @@ class Subset final : public Dataset {
   std::vector<int64_t> samples_;
 };
 
-// The samples of each class, or all of them as one class.
-std::map<int64_t, std::vector<int64_t>> strata_of(const Dataset& data, std::optional<int> field) {
-  const std::vector<int64_t> labels =
-      field ? data.labels(*field) : std::vector<int64_t>(data.size());
-  std::map<int64_t, std::vector<int64_t>> strata;
-  for (int64_t sample = 0; sample < std::ssize(labels); ++sample) {
-    strata[labels[sample]].push_back(sample);
-  }
-  return strata;
-}
-
 }  // namespace
 
 DatasetPtr subset(DatasetPtr data, std::vector<int64_t> samples) {
@@ -88,15 +78,18 @@ DatasetPtr subset(DatasetPtr data, std::vector<int64_t> samples) {
   return std::make_shared<Subset>(std::move(data), std::move(samples));
 }
 
-Split hold_out(const DatasetPtr& data, const HoldOutOptions& options) {
-  if (!data) fail("hold_out: there is no data set");
+SplitSamples hold_out_samples(std::span<const int64_t> classes, const HoldOutOptions& options) {
   if (std::isnan(options.fraction) || options.fraction <= 0 || options.fraction >= 1) {
     fail("hold_out: the fraction must be between 0 and 1, not {}", options.fraction);
+  }
+  std::map<int64_t, std::vector<int64_t>> strata;
+  for (int64_t sample = 0; sample < std::ssize(classes); ++sample) {
+    strata[classes[sample]].push_back(sample);
   }
   std::vector<int64_t> train;
   std::vector<int64_t> validation;
   double owed = 0;  // What rounding leaves over passes to the next class, so the total is right.
-  for (auto& [label, samples] : strata_of(*data, options.stratify_by)) {
+  for (auto& [label, samples] : strata) {
     shuffle(samples, random_bits(random_bits(kHoldOutStream, options.seed), label));
     if (samples.size() > 1) owed += options.fraction * static_cast<double>(samples.size());
     const int64_t share = std::max<int64_t>(std::llround(owed), validation.empty() ? 1 : 0);
@@ -106,11 +99,19 @@ Split hold_out(const DatasetPtr& data, const HoldOutOptions& options) {
     train.insert(train.end(), samples.begin() + held, samples.end());
   }
   if (validation.empty()) {
-    fail("cannot hold out any of {} samples{} for validation; give a validation set", data->size(),
-         data->size() > 1 ? ", each of its own class," : "");
+    fail("cannot hold out any of {} samples{} for validation; give a validation set",
+         classes.size(), classes.size() > 1 ? ", each of its own class," : "");
   }
   std::ranges::sort(train);
   std::ranges::sort(validation);
+  return {std::move(train), std::move(validation)};
+}
+
+Split hold_out(const DatasetPtr& data, const HoldOutOptions& options) {
+  if (!data) fail("hold_out: there is no data set");
+  const std::optional<int> field = options.stratify_by;
+  auto [train, validation] =
+      hold_out_samples(field ? data->labels(*field) : std::vector<int64_t>(data->size()), options);
   return {subset(data, std::move(train)), subset(data, std::move(validation))};
 }
 

@@ -12,6 +12,7 @@ namespace impel::distributed {
 namespace {
 
 using detail::division_of;
+using detail::is_cut;
 using detail::local;
 
 // Smaller variables, such as most biases, would cost more to gather than they do to keep.
@@ -28,8 +29,6 @@ class DivisibleFinder final : public nn::Visitor {
 
   std::vector<Divisible*> found;
 };
-
-bool is_cut(const Variable& variable) { return local(variable).id() != variable.id(); }
 
 void set_sharded(const Variable& variable, const runtime::TeamPtr& column, bool wanted) {
   const Variable own = local(variable);

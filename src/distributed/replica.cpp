@@ -123,9 +123,8 @@ Tensors Replica::reduce(Tensors grads, const Variables& read) const {
 
 // Of the ranks that have the same elements, only the first counts them.
 Tensor Replica::counted_once(const Variable& weight, const Tensor& sum) const {
-  const bool is_cut = local(weight).id() != weight.id();
-  const bool counts =
-      (is_cut || layout_.row->rank == 0) && (updates_a_shard(weight) || layout_.column->rank == 0);
+  const bool counts = (detail::is_cut(weight) || layout_.row->rank == 0) &&
+                      (updates_a_shard(weight) || layout_.column->rank == 0);
   return sum * (counts ? 1.0 : 0.0);
 }
 

@@ -7,6 +7,7 @@
 
 #include "base/fail.h"
 #include "formats/checkpoint_json.h"
+#include "formats/checkpoint_names.h"
 #include "formats/resume.h"
 #include "formats/safetensors_io.h"
 #include "tensor/access.h"
@@ -14,40 +15,24 @@
 namespace impel {
 namespace {
 
-constexpr std::string_view kDescriptionName = "impel.json";
-
 Path config_path(const Path& folder, bool is_adapter) {
-  return folder / (is_adapter ? "adapter_config.json" : "config.json");
+  return folder / (is_adapter ? kAdapterConfigName : kConfigName);
 }
 Path weights_path(const Path& folder, bool is_adapter) {
-  return folder / (is_adapter ? "adapter_model.safetensors" : "model.safetensors");
+  return folder / (is_adapter ? kAdapterWeightsName : kWeightsName);
 }
+Path onnx_data_path(const Path& folder) { return (folder / kOnnxWeightsName).concat(".data"); }
 
 bool is_plain_name(const std::string& name) {
   return !name.empty() && !name.starts_with('.') && name.find_first_of({'/', '\0'}) == name.npos;
 }
 
-// What impel.json says. The other files are named, but not read.
-SavedModel read_description(const Path& folder) {
-  const std::string source = (folder / kDescriptionName).string();
-  const Json json = read_versioned_json(source);
-  SavedModel model;
-  for (const Json& label : member(json, "labels", Json::value_t::array, source)) {
-    if (!label.is_string()) fail("{}: the label {} is not in quotes", source, excerpt(label));
-    model.labels.push_back(label.get<std::string>());
-  }
-  model.preprocessing = member(json, "preprocessing", Json::value_t::object, source).dump();
-  if (json.contains("adapter")) {
-    model.is_adapter = member(json, "adapter", Json::value_t::boolean, source);
-  }
-  if (!json.contains("files")) return model;
-  for (const Json& name : member(json, "files", Json::value_t::array, source)) {
-    if (!name.is_string() || !is_plain_name(name)) {
-      fail("{}: {} is not the name of a file in the folder", source, excerpt(name));
-    }
-    model.files.try_emplace(name.get<std::string>());
-  }
-  return model;
+// Whether a save writes or removes a file of that name for a purpose of its own.
+bool is_reserved_name(const Path& name, const SavedModel& model) {
+  const bool is_onnx = name == kOnnxWeightsName || name == onnx_data_path("");
+  return name == kDescriptionName || name == kConfigName || name == kAdapterConfigName ||
+         name == resume::folder_of("") || name.extension() == ".safetensors" ||
+         (is_onnx && model.write_onnx);
 }
 
 Json write_description(const SavedModel& model) {
@@ -57,9 +42,7 @@ Json write_description(const SavedModel& model) {
   if (model.is_adapter) json["adapter"] = true;
   if (model.write_onnx) json["onnx"] = true;
   for (const auto& [name, contents] : model.files) {
-    const Path path = name;
-    if (!is_plain_name(name) || name == kDescriptionName || path.extension() == ".safetensors" ||
-        path == config_path("", model.is_adapter)) {
+    if (!is_plain_name(name) || is_reserved_name(name, model)) {
       fail("a model cannot have a file of its own named {}", excerpt(name));
     }
     json["files"].push_back(name);
@@ -82,9 +65,9 @@ std::vector<Path> outdated_files(const Path& folder, const SavedModel& model) {
   try {
     if (!model.write_onnx && read_json(folder / kDescriptionName).contains("onnx")) {
       paths.push_back(folder / kOnnxWeightsName);
-      paths.emplace_back(paths.back().string() + ".data");
+      paths.push_back(onnx_data_path(folder));
     }
-    for (const auto& [name, contents] : read_description(folder).files) {
+    for (const auto& [name, contents] : load_description(folder).files) {
       if (!model.files.contains(name)) paths.push_back(folder / name);
     }
   } catch (const Error&) {  // NOLINT(bugprone-empty-catch): no description lists no files.
@@ -118,7 +101,28 @@ bool holds_checkpoint(const Path& folder) {
   return path_exists(folder / kDescriptionName) || resume::exists(folder);
 }
 
-SavedModel load_description(const Path& folder) { return read_description(folder); }
+// The other files are named, but not read.
+SavedModel load_description(const Path& folder) {
+  const std::string source = (folder / kDescriptionName).string();
+  const Json json = read_versioned_json(source);
+  SavedModel model;
+  for (const Json& label : member(json, "labels", Json::value_t::array, source)) {
+    if (!label.is_string()) fail("{}: the label {} is not in quotes", source, excerpt(label));
+    model.labels.push_back(label.get<std::string>());
+  }
+  model.preprocessing = member(json, "preprocessing", Json::value_t::object, source).dump();
+  if (json.contains("adapter")) {
+    model.is_adapter = member(json, "adapter", Json::value_t::boolean, source);
+  }
+  if (!json.contains("files")) return model;
+  for (const Json& name : member(json, "files", Json::value_t::array, source)) {
+    if (!name.is_string() || !is_plain_name(name)) {
+      fail("{}: {} is not the name of a file in the folder", source, excerpt(name));
+    }
+    model.files.try_emplace(name.get<std::string>());
+  }
+  return model;
+}
 
 SavedModel load_model(const Path& folder) {
   if (!path_exists(folder)) fail("{}: there is no such folder", folder.string());
@@ -127,18 +131,17 @@ SavedModel load_model(const Path& folder) {
   // before and after it is read, they belong to it.
   while (true) {
     needed(folder / kDescriptionName);
-    const bool is_adapter = read_description(folder).is_adapter;
+    const bool is_adapter = load_description(folder).is_adapter;
     needed(config_path(folder, is_adapter));
     const auto weights = std::make_shared<MappedFile>(needed(weights_path(folder, is_adapter)));
-    SavedModel model = read_description(folder);
+    SavedModel model = load_description(folder);
     model.config = read_json(config_path(folder, is_adapter)).dump();
     for (auto& [name, contents] : model.files) {
       contents = MappedFile(needed(folder / name)).text();
     }
     if (weights->replaced()) continue;
     for (const auto& [name, tensor] : read_safetensors(weights).tensors) {
-      const bool has_prefix = is_adapter && name.starts_with(kAdapterPrefix);
-      model.weights[name.substr(has_prefix ? kAdapterPrefix.size() : 0)] = tensor;
+      model.weights[is_adapter ? without_adapter_prefix(name) : name] = tensor;
     }
     return model;
   }

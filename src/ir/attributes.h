@@ -61,8 +61,6 @@ enum class Op : uint8_t {
   Fused,
 };
 
-inline constexpr int kOpCount = static_cast<int>(Op::Fused) + 1;
-
 struct Value;
 struct Region;
 

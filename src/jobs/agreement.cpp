@@ -1,8 +1,8 @@
 #include "jobs/agreement.h"
 
 #include <algorithm>
-#include <cctype>
 
+#include "base/ascii.h"
 #include "base/fail.h"
 #include "tensor/devices.h"
 
@@ -86,8 +86,7 @@ Execution for_rank(Execution execution, const ProcessGroup& group) {
   const bool is_open = detail::is_automatic(execution.device);
   if (is_open && detail::default_device_is_set()) return execution;
   if (execution.threads == 0) execution.threads = group.cores();
-  std::string kind = is_open ? "cuda" : execution.device;
-  for (char& letter : kind) letter = static_cast<char>(std::tolower(letter));
+  const std::string kind = is_open ? "cuda" : lower_case(execution.device);
   const int gpus = kind == "cuda" || kind == "opencl" ? count_gpus(kind) : 0;
   // A launcher may show each rank only its own GPU.
   if (gpus > 0) execution.device = fmt::format("{}:{}", kind, group.local_rank() % gpus);

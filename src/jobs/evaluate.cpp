@@ -199,7 +199,11 @@ Evaluation evaluate(nn::Module& model, const Task& task, const DatasetPtr& data,
   });
   const UseDevice host(host_of(placement.device));
   Evaluator evaluator(model, completed, options_for(placement, options.execution));
-  return evaluator.run(data, batch_size).value();
+  const auto throw_if_cancelled = [&] {
+    check_cancelled(options);
+    return false;
+  };
+  return evaluator.run(data, batch_size, throw_if_cancelled).value();
 }
 
 Tensor predict(nn::Module& model, const Task& task, const Tensors& inputs,
@@ -223,6 +227,7 @@ Tensor predict(nn::Module& model, const Task& task, const Tensors& inputs,
   TensorType type;
   Tensor previous;  // It is read while a GPU works on the next.
   for (int64_t first = 0; first < samples; first += batch_size) {
+    check_cancelled(options);
     const Tensors part = part_of(inputs, first, batch_size);
     const Tensor output = forward(part);
     if (first == 0 && output.rank() > 0)

@@ -104,12 +104,15 @@ CompileOptions options_for(const Placement& placement, const Execution& executio
           .on_run = execution.on_run};
 }
 
-CompileOptions resolve(const Execution& execution, const Device& device) {
-  return options_for(on(device, execution), execution);
+CompileOptions resolve(const Execution& execution) {
+  return options_for(on(named_or_default(execution), execution), execution);
 }
 
-CompileOptions resolve(const Execution& execution) {
-  return resolve(execution, named_or_default(execution));
+Execution execution_on(const Placement& placement, Execution asked) {
+  asked.device = placement.device.name();
+  asked.precision = name_of(placement.precision);
+  asked.on_placed = nullptr;
+  return asked;
 }
 
 Device host_of(const Device& device) {

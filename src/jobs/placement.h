@@ -35,10 +35,10 @@ struct SavedPlacement {
 
 [[nodiscard]] CompileOptions options_for(const Placement& placement, const Execution& execution);
 
-/// For running on `device`, whichever one `execution` names.
-[[nodiscard]] CompileOptions resolve(const Execution& execution, const Device& device);
 /// For running on the device that `execution` names, or else on the thread's.
 [[nodiscard]] CompileOptions resolve(const Execution& execution);
+/// For going on where a job has been placed.
+[[nodiscard]] Execution execution_on(const Placement& placement, Execution asked);
 
 /// Where a job on `device` works out what is not part of its programs, such as initial weights.
 /// They are then the same on every GPU, and no kernel is compiled for them.

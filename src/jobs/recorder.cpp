@@ -16,7 +16,7 @@ constexpr int64_t kMostStepsEach = 100;
 Recorder::Recorder(const Path& folder, const TrainPlan& plan, int64_t epochs_done,
                    const nn::Optimizer& optimizer)
     : optimizer_(optimizer),
-      device_(plan.device),
+      device_(plan.placement.device),
       steps_each_(std::clamp<int64_t>(plan.steps / kUsualEntries, 1, kMostStepsEach)) {
   if (folder.empty()) return;
   journal_.emplace(folder, plan.steps_done, epochs_done);

@@ -20,11 +20,8 @@ constexpr int64_t kUncountedBytes = 8 << 20;
 // Of the pieces of sums that may be under way at once.
 constexpr int64_t kMpiScratchBytes = 16 << 20;
 
-int64_t bytes_of(const nn::NamedVariables& variables) {
-  int64_t bytes = 0;
-  for (const auto& [name, variable] : distributed::held(variables))
-    bytes += variable.type().bytes();
-  return bytes;
+int64_t held_bytes(const nn::NamedVariables& variables) {
+  return variable_bytes(distributed::held(variables));
 }
 
 // Programs of one model share its variables and one arena.
@@ -42,7 +39,7 @@ int64_t bytes_of(const Workload& workload, int64_t batches_in_flight, int64_t le
 
 int64_t checkpoint_bytes(const Training& run) {
   if (run.options.checkpoint.folder.empty()) return 0;
-  return bytes_of(run.saved_state()) + best_bytes(run) + bytes_of(run.optimizer.state());
+  return held_bytes(run.saved_state()) + best_bytes(run) + held_bytes(run.optimizer.state());
 }
 
 // Ranks with unlike shares must still make the same choices, so rank 0's trial stands for all.
@@ -59,7 +56,8 @@ int64_t best_bytes(const Training& run) {
   const int64_t samples = run.data.train->size();
   const bool goes_on =
       count_steps(samples, run.options) > ceil_div(samples, batch_size_of(run.options));
-  return run.data.validation && run.options.keep_best && goes_on ? bytes_of(run.saved_state()) : 0;
+  return run.data.validation && run.options.keep_best && goes_on ? held_bytes(run.saved_state())
+                                                                 : 0;
 }
 
 // They are gathered one at a time, and each is then copied out of its padding or into its order.
@@ -192,8 +190,8 @@ Thrift fit_run(const Training& training, const CompileOptions& compiling, int64_
   }
   if (best.bytes <= room.bytes) return best.thrift;
 
-  const int64_t state = bytes_of(training.optimizer.state());
-  const int64_t weights = bytes_of(training.model.state()) + best_bytes(training);
+  const int64_t state = held_bytes(training.optimizer.state());
+  const int64_t weights = held_bytes(training.model.state()) + best_bytes(training);
   const int64_t needed = best.bytes + limit - room.bytes;
   fail<RunError>(
       "the job needs at least {} of memory, but {} {}. The weights take {}, the optimiser {}, the "

@@ -54,6 +54,10 @@ Attempt attempt(const Task& task, const Tensors& batch) {
   return {task.forward({fields.begin(), fields.end() - 1}), fields.back()};
 }
 
+void check_cancelled(const EvaluateOptions& options) {
+  if (options.cancelled && options.cancelled()) fail<Cancelled>("stopped before the end");
+}
+
 void check_batch_size(int64_t batch_size) {
   if (batch_size < 1) fail("the batch size must be at least 1, not {}", batch_size);
 }
@@ -74,6 +78,12 @@ std::vector<TensorType> batch_types(std::vector<TensorType> fields, int64_t samp
 int64_t total_bytes(const std::vector<TensorType>& types) {
   int64_t bytes = 0;
   for (const TensorType& type : types) bytes += type.bytes();
+  return bytes;
+}
+
+int64_t variable_bytes(const nn::NamedVariables& variables) {
+  int64_t bytes = 0;
+  for (const auto& [name, variable] : variables) bytes += variable.type().bytes();
   return bytes;
 }
 
@@ -118,7 +128,7 @@ CompileOptions deferring(CompileOptions options) {
 
 CompileOptions packing(CompileOptions options, int64_t runs) {
   constexpr int64_t kFewestRuns = 16;
-  options.pack_weights = runs >= kFewestRuns;
+  options.pack_weights = options.pack_weights || runs >= kFewestRuns;
   return options;
 }
 

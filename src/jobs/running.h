@@ -21,6 +21,9 @@ struct Attempt {
 /// Prepares a batch, and applies `task.forward` to all its fields but the target.
 [[nodiscard]] Attempt attempt(const Task& task, const Tensors& batch);
 
+/// Throws `Cancelled` if the options ask for it.
+void check_cancelled(const EvaluateOptions& options);
+
 void check_batch_size(int64_t batch_size);
 
 /// Of `TrainOptions` or `EvaluateOptions`. Throws `Error` if it is less than 1.
@@ -37,6 +40,7 @@ void check_fields(const std::vector<TensorType>& fields);
 [[nodiscard]] std::vector<TensorType> batch_types(std::vector<TensorType> fields, int64_t samples);
 
 [[nodiscard]] int64_t total_bytes(const std::vector<TensorType>& types);
+[[nodiscard]] int64_t variable_bytes(const nn::NamedVariables& variables);
 
 /// A copy of at most `count` samples of `batch`, from `first` on.
 [[nodiscard]] Tensors part_of(const Tensors& batch, int64_t first, int64_t count);

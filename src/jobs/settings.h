@@ -32,7 +32,8 @@ class Monitor {
 /// All else that the ranks of one run must have alike.
 [[nodiscard]] Facts facts_of(const nn::Module& model, const TrainOptions& options);
 
-/// Reads all the data, to take its fingerprint.
+/// Reads all the data, to take its fingerprint. Saved runs hold these very words, so none may
+/// change, and a setting that is added must be left out while it has its default.
 [[nodiscard]] Settings settings_of(const nn::Module& model, const nn::Optimizer& optimizer,
                                    const Task& task, const Split& data,
                                    const TrainOptions& options);

@@ -11,6 +11,7 @@
 #include "nn/named.h"
 #include "tensor/collectives.h"
 #include "tensor/division.h"
+#include "tensor/watch.h"
 
 namespace impel {
 namespace {
@@ -142,7 +143,7 @@ Tensor TrainingStep::trace_part(Tensors arguments) {
     const Tensor count = cast(maximum(result.extras[1], 1), DType::F32);
     for (Tensor& grad : result.grads) grad = grad * count;
   } else {
-    result = nn::differentiate("train", replica_.parameters(), [&] {
+    result = nn::differentiate(replica_.parameters(), [&] {
       const nn::Loss loss = loss_of(arguments, first_sample);
       return Tensors{loss.sum, loss.sum, loss.count};
     });

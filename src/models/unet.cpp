@@ -1,3 +1,4 @@
+#include "base/arithmetic.h"
 #include "base/fail.h"
 #include "base/format.h"
 #include "impel/nn/layers.h"
@@ -47,7 +48,7 @@ class Unet : public nn::Layer {
       fail("this unet takes [batch, {}, height, width], not {}", channels_, images.shape());
     }
     const auto margin = [&](int axis) {
-      return (kUnetStride - images.dim(axis) % kUnetStride) % kUnetStride;
+      return round_up(images.dim(axis), kUnetStride) - images.dim(axis);
     };
     Tensor x = pad(images, {0, 0, 0, 0}, {0, 0, margin(2), margin(3)});
     Tensors skips;

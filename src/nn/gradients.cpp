@@ -1,8 +1,6 @@
 // What happens to gradients before an optimiser takes them: checking, clipping and accumulating.
 #include "nn/gradients.h"
 
-#include <algorithm>
-
 #include "base/fail.h"
 #include "base/format.h"
 #include "impel/nn/optimizers.h"
@@ -29,25 +27,8 @@ void check_gradients(std::string_view owner, const NamedVariables& parameters,
   }
 }
 
-ValueAndGrad differentiate(std::string_view owner, const NamedVariables& parameters,
-                           const std::function<Tensors()>& loss) {
-  const Variables trainable = trainable_of(parameters);
-  const auto checked = [&] {
-    const WatchVariables watch;
-    Tensors results = loss();
-    const Variables read = watch.read();
-    const auto was_read = [&](const Variable& variable) {
-      return std::ranges::count(read, variable.id(), &Variable::id) > 0;
-    };
-    if (!trainable.empty() && std::ranges::none_of(trainable, was_read)) {
-      fail(
-          "{}: the loss function reads none of the parameters, so nothing would be learnt. Call "
-          "the model inside it, not beforehand.",
-          owner);
-    }
-    return results;
-  };
-  ValueAndGrad result = value_and_grad(checked, trainable)();
+ValueAndGrad differentiate(const NamedVariables& parameters, const std::function<Tensors()>& loss) {
+  ValueAndGrad result = value_and_grad(loss, trainable_of(parameters))();
   Tensors others = result.extras;
   others.push_back(result.value);
   eval_together(result.grads, others);
@@ -83,8 +64,7 @@ Loss GradientAccumulator::add(const std::function<Loss()>& loss) {
     const Loss result = loss();
     return Tensors{result.sum, result.count};
   };
-  const auto [sum, grads, extras] =
-      differentiate("GradientAccumulator", parameters_, sum_and_count);
+  const auto [sum, grads, extras] = differentiate(parameters_, sum_and_count);
   const Tensor& count = extras.front();
   add(grads, count);
   return {sum, count};

@@ -19,7 +19,7 @@ void eval_together(Tensors grads, const Tensors& others);
 
 /// `value_and_grad` by those of `parameters` that are not frozen. Throws `Error` if `loss` reads
 /// none of them, as when it was worked out beforehand.
-[[nodiscard]] ValueAndGrad differentiate(std::string_view owner, const NamedVariables& parameters,
+[[nodiscard]] ValueAndGrad differentiate(const NamedVariables& parameters,
                                          const std::function<Tensors()>& loss);
 
 }  // namespace impel::nn

@@ -1,13 +1,11 @@
 #pragma once
 #include "impel/nn/layers.h"
 #include "impel/nn/lora.h"
+#include "nn/find_layers.h"
 
 namespace impel::nn {
 
-struct NamedLinear {
-  std::string name;
-  Linear* layer;
-};
+using NamedLinear = NamedLayer<Linear>;
 
 /// In the order of `visit`.
 [[nodiscard]] std::vector<NamedLinear> linears_of(Module& model);

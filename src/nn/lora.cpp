@@ -12,40 +12,12 @@
 #include "tensor/division.h"
 
 namespace impel::nn {
-namespace {
-
-class LinearFinder final : public Visitor {
- public:
-  void parameter(std::string_view /*name*/, Variable& /*variable*/) override {}
-  void buffer(std::string_view /*name*/, Variable& /*variable*/) override {}
-  void child(std::string_view name, Module& module) override {
-    const size_t length = path_.size();
-    path_.append(path_.empty() || name.empty() ? "" : ".").append(name);
-    auto* layer = dynamic_cast<Linear*>(&module);
-    if (layer != nullptr && std::ranges::count(found, layer, &NamedLinear::layer) == 0) {
-      found.push_back({path_, layer});
-    }
-    module.visit(*this);
-    path_.resize(length);
-  }
-
-  std::vector<NamedLinear> found;
-
- private:
-  std::string path_;
-};
-
-}  // namespace
 
 bool is_target(const std::string& target, const std::string& name) {
   return name.ends_with("." + target) || matches(target, name);
 }
 
-std::vector<NamedLinear> linears_of(Module& model) {
-  LinearFinder finder;
-  finder.child("", model);
-  return std::move(finder.found);
-}
+std::vector<NamedLinear> linears_of(Module& model) { return find_layers<Linear>(model); }
 
 std::vector<NamedLinear> targets_in(Module& model, const std::vector<std::string>& targets) {
   std::vector<NamedLinear> layers = linears_of(model);
@@ -106,7 +78,13 @@ std::vector<std::string> add_lora(Module& model, const LoraOptions& options) {
 }
 
 void merge_lora(Module& model) {
-  for (const auto& [name, layer] : linears_of(model)) {
+  const std::vector<NamedLinear> layers = linears_of(model);
+  for (const auto& [name, layer] : layers) {
+    if (layer->compact && layer->lora.a.defined()) {
+      fail("merge_lora: '{}' is quantised. Merge first, and quantise the result.", name);
+    }
+  }
+  for (const auto& [name, layer] : layers) {
     const LowRankUpdate lora = std::exchange(layer->lora, {});
     if (!lora.a.defined()) continue;
     const Tensor update = matmul(lora.b, lora.a) * lora.scale;

@@ -120,7 +120,7 @@ void Optimizer::update(const Tensors& grads, const Tensor& when, Holding& holdin
 }
 
 Tensor Optimizer::minimize(const std::function<Tensor()>& loss) {
-  const ValueAndGrad result = differentiate(kName, parameters_, [&] { return Tensors{loss()}; });
+  const ValueAndGrad result = differentiate(parameters_, [&] { return Tensors{loss()}; });
   update(result.grads);
   return result.value;
 }

@@ -17,19 +17,6 @@ namespace {
 // A table with fewer rows, such as one of positions, is not worth any error.
 constexpr int64_t kFewRows = 4096;
 
-class TableFinder final : public Visitor {
- public:
-  void parameter(std::string_view /*name*/, Variable& /*variable*/) override {}
-  void buffer(std::string_view /*name*/, Variable& /*variable*/) override {}
-  void child(std::string_view /*name*/, Module& module) override {
-    auto* table = dynamic_cast<Embedding*>(&module);
-    if (table != nullptr && std::ranges::count(found, table) == 0) found.push_back(table);
-    module.visit(*this);
-  }
-
-  std::vector<Embedding*> found;
-};
-
 // Unlike its value, this lets what is made of it wait until that is needed.
 Tensor snapshot(const Variable& variable) {
   const detail::VariableState& state = *detail::Access::state(variable);
@@ -117,8 +104,6 @@ WeightFormat parse_weight_format(std::string_view name) {
 void quantize(Module& model, WeightFormat format) { quantize(model, format, {}); }
 
 void quantize(Module& model, WeightFormat format, const NormedInputs& head) {
-  TableFinder tables;
-  tables.child("", model);
   const std::vector<NamedLinear> linears = linears_of(model);
   std::set<const void*> multiplied;
   for (const auto& [name, layer] : linears) {
@@ -138,7 +123,7 @@ void quantize(Module& model, WeightFormat format, const NormedInputs& head) {
     layer.scales = coded.scales;
     return layer.compact = true;
   };
-  for (Embedding* table : tables.found) {
+  for (const auto& [name, table] : find_layers<Embedding>(model)) {
     if (table->compact) fail("the model is quantised already");
     if (table->weight.shape()[0] > kFewRows || multiplied.contains(table->weight.id())) {
       replace(*table, false, std::min(format, WeightFormat::Int8));

@@ -1,6 +1,5 @@
 #include <algorithm>
 #include <atomic>
-#include <cctype>
 #include <charconv>
 #include <chrono>
 #include <optional>
@@ -12,6 +11,7 @@
 #include "backends/gpu/device.h"
 #include "backends/gpu/modules.h"
 #include "backends/reference/backend.h"
+#include "base/ascii.h"
 #include "base/fail.h"
 #include "base/machine.h"
 #include "tensor/devices.h"
@@ -31,12 +31,6 @@ Device& thread_device() {
 thread_local int scopes_in_force = 0;
 
 constexpr std::array kModules{"cuda", "opencl"};
-
-std::string lower_case(std::string_view name) {
-  std::string lower(name);
-  for (char& letter : lower) letter = static_cast<char>(std::tolower(static_cast<uint8_t>(letter)));
-  return lower;
-}
 
 // Of a name that is `kind` or `kind:N`.
 std::optional<int> index_in(std::string_view name, std::string_view kind) {

@@ -66,6 +66,11 @@ const Division* division_of(const Variable& variable) {
   return Access::state(variable)->division.get();
 }
 
+bool is_cut(const Variable& variable) {
+  const Division* division = division_of(variable);
+  return division != nullptr && division->run > 0;
+}
+
 void cut(const Variable& variable, std::shared_ptr<ir::Ranks> ranks, int axis, int64_t groups) {
   const Shape piece = variable.shape().with_dim(axis, variable.shape()[axis] / ranks->size);
   int64_t run = piece[axis] / groups;
@@ -79,8 +84,8 @@ void shard(const Variable& variable, std::shared_ptr<ir::Ranks> ranks) {
 }
 
 void cut_like(const Variable& variable, const Variable& model) {
+  if (!is_cut(model)) return;
   const Division* division = division_of(model);
-  if (division == nullptr || division->run == 0) return;
   divide(variable, {division->ranks, division->run}, division->piece.shape());
 }
 
@@ -101,8 +106,7 @@ void drop_pieces(Variable variable) {
 }
 
 Variable local(const Variable& variable) {
-  const Division* division = variable.defined() ? division_of(variable) : nullptr;
-  return division != nullptr && division->run > 0 ? division->piece : variable;
+  return variable.defined() && is_cut(variable) ? division_of(variable)->piece : variable;
 }
 
 Variable held(const Variable& variable) {

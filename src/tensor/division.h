@@ -20,6 +20,9 @@ struct Division {
 /// Null unless it is divided.
 [[nodiscard]] const Division* division_of(const Variable& variable);
 
+/// Whether it is divided by `cut`, rather than by `shard` or not at all.
+[[nodiscard]] bool is_cut(const Variable& variable);
+
 /// For tensor parallelism: each rank takes an equal part along `axis`, of each of `groups` equal
 /// blocks. Those who know compute with that piece, rather than gather the whole.
 void cut(const Variable& variable, std::shared_ptr<ir::Ranks> ranks, int axis, int64_t groups = 1);

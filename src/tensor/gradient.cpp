@@ -1,16 +1,33 @@
 #include "impel/gradient.h"
 
+#include <algorithm>
+
 #include "base/fail.h"
 #include "base/format.h"
 #include "ir/build.h"
 #include "ir/differentiate.h"
 #include "tensor/trace.h"
+#include "tensor/watch.h"
 
 namespace impel {
 
 using detail::value_of;
 using detail::values_of;
 using detail::wrap;
+
+namespace {
+
+void check_any_read(const Variables& variables, const Variables& read) {
+  const auto was_read = [&](const Variable& variable) {
+    return std::ranges::count(read, variable.id(), &Variable::id) > 0;
+  };
+  if (variables.empty() || std::ranges::any_of(variables, was_read)) return;
+  fail(
+      "the function to differentiate reads none of the parameters, so nothing would be learnt. "
+      "Call the model inside it, not beforehand.");
+}
+
+}  // namespace
 
 void detail::check_arity(size_t expected, size_t given) {
   if (expected != given) fail("the function takes {} tensors, but was given {}", expected, given);
@@ -27,6 +44,7 @@ ValueAndGrad GradientFunction::operator()(const Tensors& arguments) const {
     for (size_t i = 0; of_arguments_ && i < arguments.size(); ++i) {
       marks.push_back(ir::mark(value_of(arguments[i])));
     }
+    const WatchVariables watch;
     const Tensors outputs = function_(of_arguments_ ? wrap(marks) : arguments);
     if (outputs.empty()) fail("value_and_grad: the function returned nothing");
     result.value = outputs[0];
@@ -35,6 +53,8 @@ ValueAndGrad GradientFunction::operator()(const Tensors& arguments) const {
       fail("value_and_grad: the function must return one float, not {}; take a sum or a mean",
            result.value.type());
     }
+
+    check_any_read(variables_, watch.read());
 
     const ir::PhaseScope backward(ir::Phase::Backward);
     const ir::Value value = value_of(result.value);

@@ -109,7 +109,7 @@ LaunchCost cost_of(const Launch& launch) {
     attrs = &region.product->attrs;
   }
   cost.op = ir::record(op).name;
-  if (op == Op::Collective || op == Op::Wait) {
+  if (is_between_ranks(launch)) {
     describe_collective(launch, cost);
     return cost;
   }

@@ -7,6 +7,7 @@
 #include "tensor/division.h"
 #include "tensor/evaluate.h"
 #include "tensor/trace.h"
+#include "tensor/watch.h"
 
 namespace impel {
 

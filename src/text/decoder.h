@@ -23,7 +23,7 @@ class Decoder {
 
   struct Stage {
     Kind kind = Kind::Spaces;
-    std::string text;   // The prefix, the marker, the replacement or the character to strip.
+    std::string text;   // The prefix, the replacement or the character to strip.
     Pattern pattern;    // What to replace.
     bool flag = false;  // Whether to clean up, to drop the first markers, or to strip just once.
     int32_t count = 0;  // How many to strip.

@@ -78,7 +78,7 @@ Char wide_char_at(std::string_view text, size_t at) { return first_char(text.sub
 
 Char char_before(std::string_view text, size_t at) {
   --at;
-  while (is_continuation(text[at])) --at;
+  while (at > 0 && is_continuation(text[at])) --at;
   return char_at(text, at);
 }
 

@@ -54,6 +54,16 @@ class Commands : public Program {
   }
 };
 
+TEST_F(Commands, ABuiltInNameIsTheArchitectureToTrainAndAFolderToScore) {
+  put("t.csv", "a,label\n1,x\n2,y\n3,x\n4,y\n5,x\n6,y\n7,x\n8,y\n9,x\n10,y\n");
+  for (int i = 0; i < 2; ++i) succeed("train mlp --data t.csv --steps 1 --out mlp --resume");
+  succeed("eval mlp --data t.csv");
+  std::filesystem::rename(folder / "mlp", folder / "cnn");
+  EXPECT_THAT(run("train cnn --data data --steps 1 --out a").err, HasSubstr("model   cnn"));
+  EXPECT_THAT(run("train ./cnn --data t.csv --steps 1 --out b").err, HasSubstr("model   mlp"));
+  EXPECT_THAT(run("eval a --data data --beams 2"), refused("for translation"));
+}
+
 TEST_F(Commands, EachModelLearnsAndEvalGivesTheSameFigures) {
   for (const std::string model : {"mlp", "cnn"}) {
     const Json result = json(fmt::format("train {0} --data data --epochs 8 --out {0}", model));
@@ -94,7 +104,7 @@ TEST_F(Commands, PatienceStopsTheRunAndTheBestEpochIsSaved) {
   const Json result = json(
       "train mlp --data data --out model --schedule constant --epochs 30 "
       "--patience 2 --monitor loss");
-  EXPECT_EQ(result.at("status"), "stopped early");
+  EXPECT_EQ(result.at("status"), "stopped_early");
   EXPECT_EQ(result.at("epochs"), 3);
   EXPECT_EQ(result.at("best_epoch"), 1);
   EXPECT_EQ(json("eval model --data data"), result.at("val"));
@@ -262,6 +272,7 @@ TEST_F(Commands, WrongArgumentsGiveOneLineAndStatus2) {
       {"bench cnn --image-size 2", "at least 4x4"},
       {"bench mlp --sizes 10", "--sizes is only for"},
       {"bench matmul --steps 3", "--steps is only for a model"},
+      {"bench matmul --shard weights", "--shard is only for a model"},
       {"bench matmul --sizes 1e3", "not a whole number"},
       {"bench matmul --operations outer", "'outer' is not"},
       {"bench matmul --device cuda:99", "cuda:99"},

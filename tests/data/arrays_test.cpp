@@ -1,4 +1,4 @@
-#include "impel/arrays.h"
+#include "data/arrays/sets.h"
 
 #include <cmath>
 #include <numeric>

@@ -156,6 +156,17 @@ TEST_F(Checkpoint, AcceptsFilesThatUsersHaveEdited) {
   EXPECT_EQ(step_of(load_resume_state(folder)), 3);
 }
 
+TEST_F(Checkpoint, RefusesOtherFilesWithTheNamesOfItsOwn) {
+  CheckpointWriter writer(folder);
+  for (const char* name : {"config.json", "adapter_config.json", "impel.json", "resume"}) {
+    for (const bool is_adapter : {false, true}) {
+      const SavedModel model{.files = {{name, "{}"}}, .is_adapter = is_adapter};
+      EXPECT_THAT(error_of([&] { writer.save_model(model); }), testing::HasSubstr(name));
+    }
+  }
+  EXPECT_FALSE(holds_checkpoint(folder));
+}
+
 TEST_F(Checkpoint, NamesADamagedModelFile) {
   const std::tuple<const char*, const char*, const char*> cases[] = {
       {"config.json", "", "is empty"},

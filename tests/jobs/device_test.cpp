@@ -41,11 +41,11 @@ TEST_F(MixedPrecision, LearnsAsWellAsFp32) {
     return problem.train();
   };
   const TrainResult want = train_in("auto");
-  EXPECT_EQ(want.plan.precision, Precision::Fp32);
+  EXPECT_EQ(want.plan.placement.precision, Precision::Fp32);
   for (const char* precision : {"bf16", "fp16"}) {
     const TrainResult got = train_in(precision);
-    EXPECT_EQ(name_of(got.plan.precision), precision);
-    EXPECT_EQ(got.loss_scale.has_value(), got.plan.precision == Precision::Fp16);
+    EXPECT_EQ(name_of(got.plan.placement.precision), precision);
+    EXPECT_EQ(got.loss_scale.has_value(), got.plan.placement.precision == Precision::Fp16);
     EXPECT_NE(got.train_loss, want.train_loss);
     EXPECT_NEAR(got.validation->metrics.at("accuracy"), want.validation->metrics.at("accuracy"),
                 0.005);
@@ -111,7 +111,7 @@ TEST_F(MixedPrecision, ResumesWithItsPrecisionAndScaleToTheSameBits) {
   Problem second(folder);
   with_fp16(second).options.execution.precision = "auto";
   const TrainResult got = second.resume();
-  EXPECT_TRUE(got.plan.deterministic);
+  EXPECT_TRUE(got.plan.placement.deterministic);
   EXPECT_EQ(got.skipped_steps, want.skipped_steps);
   EXPECT_EQ(got.loss_scale, want.loss_scale);
   EXPECT_EQ(got.history, want.history);
@@ -149,7 +149,7 @@ TEST_F(Moving, ARunWhoseDeviceIsGoneGoesOnWhereItIsToldTo) {
   moved.options.execution.device = "cpu";
   const TrainResult result = moved.resume();
   EXPECT_EQ(result.plan.steps_done, 2);
-  EXPECT_EQ(result.plan.precision, Precision::Fp32);
+  EXPECT_EQ(result.plan.placement.precision, Precision::Fp32);
 }
 
 TEST(Waiting, IsReportedAsAShareOfTheSteps) {
@@ -209,7 +209,7 @@ TEST_F(OnGpu, TwelveStepsGiveTheCpusLossesAndEachResumesOnTheOther) {
     Problem second(folder / (from + to), false);
     const TrainResult got = on(to, second).resume();
     EXPECT_EQ(got.plan.steps_done, 6);
-    EXPECT_EQ(got.plan.device.name(), Device::parse(to == "auto" ? gpu : to).name());
+    EXPECT_EQ(got.plan.placement.device.name(), Device::parse(to == "auto" ? gpu : to).name());
     EXPECT_NEAR(got.train_loss, want.back(), 1e-3);
     if (to == "auto") {
       EXPECT_EQ(bits_of(second.optimizer.state()), bits_of(on_gpu.optimizer.state()));

@@ -103,7 +103,7 @@ TEST_F(Resume, TakesTheThreadCountThatWasChosenAutomatically) {
     Problem problem(folder);
     problem.options.execution.threads = 0;
     problem.options.checkpoint.resume = true;
-    return problem.train_until(polls).plan.device.threads();
+    return problem.train_until(polls).plan.placement.device.threads();
   };
   EXPECT_EQ(run(1, 2), 1);
   EXPECT_EQ(run(3, 2), 1);

@@ -104,12 +104,12 @@ TEST_F(TextCommands, QuantisesSavesAndSaysWhatThatCost) {
   EXPECT_THAT(run("quantize model --out small"), refused("is not an empty folder"));
   EXPECT_THAT(run("quantize model --out lm.onnx"), refused("stays a folder"));
   EXPECT_THAT(run("export small --to lm.onnx"), refused("Export the original"));
-  succeed("quantize model --out tiny --to int4");
+  succeed("quantize model --out tiny --format int4");
   EXPECT_EQ(json("inspect tiny")["parameters"], json("inspect model")["parameters"]);
   EXPECT_EQ(json("inspect tiny")["trains"], false);
-  EXPECT_THAT(run("quantize small --out smaller --to int4"), refused("quantised already"));
+  EXPECT_THAT(run("quantize small --out smaller --format int4"), refused("quantised already"));
   EXPECT_THAT(run("train small --data a.txt --out again"), refused("Train the original"));
-  EXPECT_THAT(run("quantize model --out other --to int3"), refused("bf16, int8 or int4"));
+  EXPECT_THAT(run("quantize model --out other --format int3"), refused("bf16, int8 or int4"));
 
   succeed("train cnn --data data --out images --batch-size 16");
   put("images.onnx.f32.onnx", "precious");
@@ -156,7 +156,7 @@ TEST_F(TextCommands, ContinuesTextAndAnswersPrompts) {
   EXPECT_EQ(succeed("generate model --prompt Oslo?"), "in Oslo\n");
   EXPECT_EQ(succeed("generate model --prompt Lima? --prompt Rome? --beams 2"),
             "in Lima\nin Rome\n");
-  EXPECT_EQ(json("generate model --prompt Oslo?")["stopped_by"], "end token");
+  EXPECT_EQ(json("generate model --prompt Oslo?")["stopped_by"], "end_token");
   EXPECT_THAT(run("generate model --chat --prompt Oslo?"), refused("no chat template"));
   EXPECT_THAT(run("predict model Oslo"), refused("impel generate"));
 

@@ -68,6 +68,15 @@ TEST(Quantize, KeepsTiesAndLeavesWhatItCannotGroup) {
               testing::HasSubstr("quantised"));
 }
 
+TEST(Quantize, AnUpdateIsNotMergedIntoCodes) {
+  Linear layer(64, 8);
+  add_lora(layer);
+  quantize(layer, WeightFormat::Int8);
+  EXPECT_THAT(test::error_of([&] { merge_lora(layer); }), testing::HasSubstr("Merge first"));
+  EXPECT_EQ(layer.weight.dtype(), DType::I8);
+  EXPECT_TRUE(layer.lora.a.defined());
+}
+
 TEST(Quantize, AHeadFitsItsLargestInputsBest) {
   const Tensor gains = where(arange(64) == 40, 30.0, 1.0);
   const Tensor x = test::make(test::real({16, 64})) * gains;

@@ -251,6 +251,8 @@ TEST(Optimizers, RefuseALossThatWasWorkedOutBeforehand) {
               fails_with("reads none of the parameters"));
   EXPECT_THAT([&] { GradientAccumulator(layer.parameters()).add([&] { return loss; }); },
               fails_with("reads none of the parameters"));
+  EXPECT_THAT([&] { return value_and_grad([&] { return loss.mean(); }, layer.trainable())(); },
+              fails_with("reads none of the parameters"));
 }
 
 TEST(Optimizers, AFrozenParameterCostsNothingUntilItIsUnfrozen) {

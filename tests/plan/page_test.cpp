@@ -5,7 +5,7 @@
 #include <limits>
 #include <set>
 
-#include "impel/plan.h"
+#include "impel/commands/plan.h"
 
 namespace impel::test {
 namespace {

@@ -1,4 +1,4 @@
-#include "impel/plan.h"
+#include "impel/commands/plan.h"
 
 #include <fmt/core.h>
 #include <gmock/gmock.h>

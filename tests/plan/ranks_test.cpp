@@ -1,7 +1,7 @@
 #include <gmock/gmock.h>
 
 #include "base/machine.h"
-#include "impel/plan.h"
+#include "impel/commands/plan.h"
 #include "jobs/commands/plan/cluster.h"
 #include "jobs/run_plan.h"
 #include "runtime/arena.h"

@@ -4,6 +4,7 @@
 #include <regex>
 
 #include "data/table/cells.h"
+#include "data/table/text_file.h"
 #include "formats/scratch.h"
 #include "impel/table.h"
 
@@ -41,6 +42,12 @@ TEST(Cells, NumbersAreReadInEachNotation) {
     EXPECT_EQ(data::read_number(cell).american, american) << cell;
     EXPECT_EQ(data::read_number(cell).european, european) << cell;
   }
+}
+
+// The names of folders are tried as numbers, and may be in any encoding, such as GBK here.
+TEST(Cells, BytesThatAreNotUtf8AreNoNumber) {
+  const std::vector<char> bytes{'\xb0', '\xa1'};
+  EXPECT_EQ(data::to_number({bytes.data(), bytes.size()}), std::nullopt);
 }
 
 TEST(Cells, DatesAreReadInEachSpelling) {

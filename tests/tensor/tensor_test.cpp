@@ -5,6 +5,7 @@
 #include "impel/functional.h"
 #include "impel/gradient.h"
 #include "impel/random.h"
+#include "tensor/watch.h"
 
 namespace impel {
 namespace {

@@ -8,8 +8,8 @@ namespace impel::nn {
 
 struct LoraOptions {
   int64_t rank = 8;
-  std::optional<double>
-      alpha;  ///< The update is scaled by alpha / rank. By default twice the rank.
+  /// The update is scaled by alpha / rank. By default twice the rank.
+  std::optional<double> alpha;
   double dropout = 0;
   /// Which `Linear` layers to adapt: by the end of their names, as "q_proj", or by a pattern as
   /// `Module::freeze` takes it. By default all.
@@ -24,7 +24,7 @@ struct LoraOptions {
 std::vector<std::string> add_lora(Module& model, const LoraOptions& options = {});
 
 /// Adds each update to its layer's weight and removes it, and unfreezes the model. A weight that
-/// was tied to another is so no longer.
+/// was tied to another is so no longer. Throws `Error` if such a layer has been quantised.
 void merge_lora(Module& model);
 
 }  // namespace impel::nn

@@ -58,15 +58,12 @@ Prepare* preparer_for(Op op) {
   }
 }
 
-bool is_exchange(const Launch& launch) {
-  return launch.op == Op::Collective || launch.op == Op::Wait;
-}
-
 class Executable final : public runtime::Executable {
  public:
   Executable(const compiler::Plan& plan, int threads) : launches_(plan.launches) {
     for (const Launch& launch : launches_) {
-      kernels_.push_back(is_exchange(launch) ? Kernel{} : preparer_for(launch.op)(launch, threads));
+      kernels_.push_back(is_between_ranks(launch) ? Kernel{}
+                                                  : preparer_for(launch.op)(launch, threads));
       if (kernels_.back().packed) packed_.push_back(kernels_.back().packed.get());
     }
   }
@@ -126,7 +123,7 @@ class Backend final : public runtime::Backend {
   [[nodiscard]] const ir::Target& target() const override { return target_; }
 
   [[nodiscard]] int64_t workspace_bytes(const Launch& launch) const override {
-    return is_exchange(launch) ? 0 : preparer_for(launch.op)(launch, threads_).workspace_bytes;
+    return is_between_ranks(launch) ? 0 : preparer_for(launch.op)(launch, threads_).workspace_bytes;
   }
 
   [[nodiscard]] std::unique_ptr<runtime::Executable> load(

@@ -21,9 +21,11 @@ struct Kernel {
 
 using Prepare = Kernel(const Launch& launch, int threads);
 
-// In fused.cpp, product_launches.cpp, movement.cpp, indexing.cpp, ordering.cpp and pooling.cpp.
+// In fused.cpp, product_launches.cpp, attention_launches.cpp, movement.cpp, indexing.cpp,
+// ordering.cpp and pooling.cpp.
 Prepare prepare_fused;
-Prepare prepare_product, prepare_compact_matmul, prepare_attention;
+Prepare prepare_product, prepare_compact_matmul;
+Prepare prepare_attention;
 Prepare prepare_pad, prepare_concat, prepare_put;
 Prepare prepare_gather, prepare_scatter_add;
 Prepare prepare_cumsum, prepare_top_k;

@@ -26,7 +26,6 @@ class AbsentBackend final : public runtime::Backend {
   [[nodiscard]] const ir::Target& target() const override { return target_; }
 
   [[nodiscard]] int64_t workspace_bytes(const compiler::Launch& launch) const override {
-    if (launch.op == ir::Op::Collective || launch.op == ir::Op::Wait) return 0;
     return workspace_for(launch, library_ways(launch, library_));
   }
 

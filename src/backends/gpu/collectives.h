@@ -3,10 +3,6 @@
 
 namespace impel::gpu {
 
-[[nodiscard]] inline bool is_between_ranks(const compiler::Launch& launch) {
-  return launch.op == ir::Op::Collective || launch.op == ir::Op::Wait;
-}
-
 /// A program's collectives, numbered in their order. All of it is for use within `Device::work`.
 ///
 /// With a link they run on a queue of their own, beside the work. A module that has no links sends

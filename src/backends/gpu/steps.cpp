@@ -56,7 +56,7 @@ Steps::Steps(Device& device, const compiler::Plan& plan, const Options& options)
     } else if (rest.front().op == ir::Op::Wait) {
       steps_.emplace_back(CollectiveStep{waits++, true});
     } else if (count > 1 || !add_library_way(rest.front(), options)) {
-      Emitted own = count > 1 ? emit_joined(rest.first(count)) : emit(rest.front());
+      Emitted own = emit_joined(rest.first(count));
       for (KernelCode& code : own.kernels) add(std::move(code));
     }
     rest = rest.subspan(count);

@@ -8,6 +8,7 @@
 #include <unordered_set>
 #include <utility>
 
+#include "compiler/views.h"
 #include "ir/layout.h"
 #include "ir/op_record.h"
 
@@ -32,9 +33,8 @@ struct Edge {
 };
 
 Edge edge_to(const Value& input) {
-  const auto past_reshape = [](const Value& x) { return x->op == Op::Reshape ? x->inputs[0] : x; };
-  const Node* producer = base_of(input).node.get();
-  const Value seen = past_reshape(input);
+  const Node* producer = maker_of(input);
+  const Value& seen = past_reshape(input);
   if (seen.node.get() == producer) return {Edge::Kind::InOrder, producer};
   if (seen->op == Op::Broadcast && past_reshape(seen->inputs[0]).node.get() == producer) {
     return {Edge::Kind::Spread, producer, Space(seen.shape(), seen->inputs[0].shape())};
@@ -56,7 +56,7 @@ const Node* bytes_behind(const Value& x) {
   const Fn fn = base->get<MapAttrs>().fn;
   const Value& source = base->inputs[0];
   if (fn == Fn::Cast && is_integer(source.dtype()) && size_of(source.dtype()) == 1) {
-    return base_of(source).node.get();
+    return maker_of(source);
   }
   const bool scales = (fn == Fn::Mul || fn == Fn::Sub) && base->inputs[1]->op == Op::Constant;
   return scales ? bytes_behind(source) : nullptr;
@@ -99,7 +99,7 @@ class Grouper {
   // Whether `node` sums up the rows of an open row kernel, which it cannot join and so would close.
   [[nodiscard]] bool interrupts(const Node& node) const {
     if (node.op != Op::Reduce) return false;
-    const auto place = places_.find(base_of(node.inputs[0]).node.get());
+    const auto place = places_.find(maker_of(node.inputs[0]));
     return place != places_.end() && place->second.per_row && open_[place->second.group] &&
            groups_[place->second.group].spreads;
   }
@@ -117,7 +117,7 @@ class Grouper {
       std::ranges::sort(members, {}, [](const Member& member) { return member.node->serial; });
       for (const Member& member : members) {
         for (const Value& input : member.node->inputs) {
-          const auto source = places_.find(base_of(input).node.get());
+          const auto source = places_.find(maker_of(input));
           if (source == places_.end() || source->second.group == g) continue;
           readers[source->second.group].push_back(g);
           ++waits[g];
@@ -314,9 +314,8 @@ std::vector<Group> group_nodes(const Graph& graph, const Target& target, bool me
   };
   for (const NodePtr& node : graph.nodes) {
     if (!is_computed(node->op)) continue;
-    const bool follows = std::ranges::any_of(node->inputs, [&](const Value& input) {
-      return unready.contains(base_of(input).node.get());
-    });
+    const bool follows = std::ranges::any_of(
+        node->inputs, [&](const Value& input) { return unready.contains(maker_of(input)); });
     // A collective keeps its place, or it might come to depend on one whose turn is later.
     if (node->phase == Phase::Forward && node->op != Op::Collective &&
         (follows || grouper.interrupts(*node))) {

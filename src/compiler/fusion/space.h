@@ -15,7 +15,6 @@ class Space {
   Space() = default;
   /// Loops over `shape`, of which those that `rows` has as size 1 are reduced.
   Space(const Shape& shape, const Shape& rows);
-  explicit Space(const Shape& shape) : Space(shape, shape) {}
 
   [[nodiscard]] Shape shape() const;
   [[nodiscard]] Axes reduced_axes() const;

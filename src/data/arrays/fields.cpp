@@ -58,8 +58,7 @@ Shape mask_shape(const NpyArray& array) {
   if (shape.rank() == 4 && shape[1] == 1) return {shape[2], shape[3]};
   fail(
       "{}: has the shape {}, but masks are [samples, height, width]; if there is a channel for "
-      "each "
-      "class, save their argmax",
+      "each class, save their argmax",
       array.source(), shape);
 }
 

@@ -7,7 +7,7 @@ namespace impel {
 /// What an array of targets holds. Of two sets that differ, both are read as the later.
 enum class TargetKind : uint8_t { Classes, OneHot, Numbers, Masks };
 
-/// Reads all of `targets`, unless they are masks. Throws `Error` if they are of no kind.
+/// May read all of `targets`. Throws `Error` if they hold no samples, or are over the limits.
 [[nodiscard]] TargetKind kind_of_targets(const NpyArray& targets);
 
 class ArrayField {

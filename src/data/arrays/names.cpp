@@ -4,10 +4,11 @@
 #include <array>
 #include <cctype>
 
+#include "base/ascii.h"
 #include "base/fail.h"
 #include "base/format.h"
 #include "data/arrays/npz.h"
-#include "impel/arrays.h"
+#include "data/arrays/sets.h"
 
 namespace impel {
 namespace {
@@ -31,9 +32,9 @@ constexpr auto kTargetWords = std::to_array<std::string_view>({"y", "target", "l
 // "KMNIST-train_Imgs" is kmnist, train, imgs.
 std::vector<std::string> lower_case_words(std::string_view name) {
   std::vector<std::string> words(1);
-  for (const unsigned char c : name) {
+  for (const unsigned char c : lower_case(name)) {
     if (std::isalnum(c) != 0) {
-      words.back() += static_cast<char>(std::tolower(c));
+      words.back() += static_cast<char>(c);
     } else if (!words.back().empty()) {
       words.emplace_back();
     }
@@ -143,14 +144,30 @@ std::vector<FoundArray> arrays_at(const Path& path) {
   return arrays;
 }
 
+std::vector<FoundArray> arrays_in_memory(const NamedArrays& given) {
+  std::vector<FoundArray> arrays;
+  for (const auto& [name, tensor] : given) {
+    if (!tensor.defined()) fail("the array '{}' is undefined", name);
+    read_name(name, arrays.emplace_back(FoundArray{kArraysInMemory, name, tensor}));
+  }
+  return arrays;
+}
+
 }  // namespace
 
 NpyArray FoundArray::read() const {
+  if (tensor.defined()) return {fmt::format("the array '{}'", entry.value()), tensor};
   return entry ? NpzFile(file).read(*entry) : NpyArray::map(file);
 }
 
-ArrayCatalogue::ArrayCatalogue(const Path& path) : path_(path), arrays_(arrays_at(path)) {
-  if (arrays_.empty()) fail("{}: holds no NumPy arrays", path.string());
+ArrayCatalogue::ArrayCatalogue(const Path& path) : ArrayCatalogue(path, arrays_at(path)) {}
+
+ArrayCatalogue::ArrayCatalogue(const NamedArrays& arrays)
+    : ArrayCatalogue(kArraysInMemory, arrays_in_memory(arrays)) {}
+
+ArrayCatalogue::ArrayCatalogue(Path path, std::vector<FoundArray> arrays)
+    : path_(std::move(path)), arrays_(std::move(arrays)) {
+  if (arrays_.empty()) fail("{}: holds no NumPy arrays", path_.string());
   if (arrays_.size() == 1 && arrays_[0].role == ArrayRole::None) arrays_[0].role = ArrayRole::Input;
 }
 

@@ -3,6 +3,7 @@
 #include <optional>
 
 #include "data/arrays/npy.h"
+#include "impel/arrays.h"
 
 namespace impel {
 
@@ -13,6 +14,7 @@ enum class ArrayRole : uint8_t { None, Input, Target };
 struct FoundArray {
   Path file;
   std::optional<std::string> entry;  ///< Its name, if it is in an .npz file.
+  Tensor tensor;                     ///< If it is in memory, and so in no file.
   ArraySet set = ArraySet::Unnamed;
   ArrayRole role = ArrayRole::None;
 
@@ -23,6 +25,7 @@ struct FoundArray {
 class ArrayCatalogue {
  public:
   explicit ArrayCatalogue(const Path& path);
+  explicit ArrayCatalogue(const NamedArrays& arrays);
 
   /// Null if there is none. Throws `Error` if there are two.
   [[nodiscard]] const FoundArray* find(ArraySet set, ArrayRole role) const;
@@ -31,6 +34,8 @@ class ArrayCatalogue {
   [[noreturn]] void fail_for(std::string_view missing) const;
 
  private:
+  ArrayCatalogue(Path path, std::vector<FoundArray> arrays);
+
   [[nodiscard]] std::string label_of(const FoundArray& array) const;
 
   Path path_;

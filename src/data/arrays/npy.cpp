@@ -11,6 +11,7 @@
 #include "base/half.h"
 #include "data/arrays/header.h"
 #include "impel/arrays.h"
+#include "impel/ops.h"
 
 namespace impel {
 
@@ -119,6 +120,20 @@ NpyArray::NpyArray(std::string source, std::span<const std::byte> bytes,
     fail("{}: has {} stray bytes after its array of the shape {}", source_, present - needed,
          shape_);
   }
+}
+
+NpyArray::NpyArray(std::string source, const Tensor& tensor)
+    : source_(std::move(source)),
+      shape_(tensor.shape()),
+      big_endian_(false),
+      fortran_order_(false) {
+  const auto kept =
+      std::make_shared<Tensor>(tensor.dtype() == DType::BF16 ? cast(tensor, DType::F32) : tensor);
+  owner_ = kept;
+  data_ = kept->bytes().data();
+  type_ = std::ranges::find_if(kNpyTypes, [&](const NpyType& type) {
+    return type.dtype == kept->dtype() && type.width == size_of(type.dtype) && type.code != "u8";
+  });
 }
 
 NpyArray NpyArray::map(const Path& path) {

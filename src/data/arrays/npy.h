@@ -17,11 +17,13 @@ struct NpyView {
   Dims strides;
 };
 
-/// The bytes of one .npy file, with its header checked.
+/// The bytes of one .npy file, with its header checked, or a tensor seen as such.
 class NpyArray {
  public:
   /// `source` begins each message, and `owner` keeps `bytes` alive.
   NpyArray(std::string source, std::span<const std::byte> bytes, std::shared_ptr<const void> owner);
+
+  NpyArray(std::string source, const Tensor& tensor);
 
   [[nodiscard]] static NpyArray map(const Path& path);
 

@@ -4,7 +4,7 @@
 #include "base/format.h"
 #include "data/arrays/fields.h"
 #include "data/arrays/names.h"
-#include "impel/arrays.h"
+#include "data/arrays/sets.h"
 
 namespace impel {
 namespace {
@@ -112,12 +112,7 @@ std::vector<ArrayField> with_inputs(const ArrayCatalogue& arrays, ArraySet set,
   return {inputs, targets};
 }
 
-}  // namespace
-
-Split load_array_split(const Path& path) {
-  const ArrayCatalogue arrays(path);
-  // A file that was asked for by name is trained on, whatever that name is.
-  if (is_folder(path) && !choose_sets(arrays).train) arrays.fail_for("inputs to train on");
+Split split_of(const ArrayCatalogue& arrays) {
   std::vector<std::vector<ArrayField>> sets;
   for (const auto& [set, targets] : read_targets(arrays)) {
     sets.push_back(with_inputs(arrays, set, targets));
@@ -134,23 +129,37 @@ Split load_array_split(const Path& path) {
   return split;
 }
 
-DatasetPtr load_arrays(const Path& path) {
-  const ArrayCatalogue arrays(path);
+DatasetPtr samples_of(const ArrayCatalogue& arrays) {
   const auto [set, targets] = read_targets(arrays).back();
   return std::make_shared<ArrayDataset>(with_inputs(arrays, set, targets));
 }
 
-bool has_16_bit_inputs(const Dataset& data) {
-  const auto* arrays = dynamic_cast<const ArrayDataset*>(&data);
-  return arrays != nullptr && arrays->inputs().is_uint16();
-}
-
-DatasetPtr load_array_inputs(const Path& path) {
-  const ArrayCatalogue arrays(path);
+DatasetPtr inputs_of(const ArrayCatalogue& arrays) {
   const ChosenSets sets = choose_sets(arrays);
   const ArraySet set = sets.validation ? *sets.validation : *sets.train;
   return std::make_shared<ArrayDataset>(
       std::vector{ArrayField::inputs(arrays.find(set, ArrayRole::Input)->read())});
+}
+
+}  // namespace
+
+Split load_array_split(const Path& path) {
+  const ArrayCatalogue arrays(path);
+  // A file that was asked for by name is trained on, whatever that name is.
+  if (is_folder(path) && !choose_sets(arrays).train) arrays.fail_for("inputs to train on");
+  return split_of(arrays);
+}
+
+DatasetPtr load_arrays(const Path& path) { return samples_of(ArrayCatalogue(path)); }
+DatasetPtr load_array_inputs(const Path& path) { return inputs_of(ArrayCatalogue(path)); }
+
+Split array_split(const NamedArrays& arrays) { return split_of(ArrayCatalogue(arrays)); }
+DatasetPtr array_samples(const NamedArrays& arrays) { return samples_of(ArrayCatalogue(arrays)); }
+DatasetPtr array_inputs(const NamedArrays& arrays) { return inputs_of(ArrayCatalogue(arrays)); }
+
+bool has_16_bit_inputs(const Dataset& data) {
+  const auto* arrays = dynamic_cast<const ArrayDataset*>(&data);
+  return arrays != nullptr && arrays->inputs().is_uint16();
 }
 
 }  // namespace impel

@@ -20,7 +20,7 @@ struct View {
   Filter filter = Filter::Bilinear;
 };
 
-/// Throws `Error`, beginning with `op`, if its sizes or its statistics cannot work.
+/// Throws `Error`, beginning with `op`, if its sizes or its channels cannot work.
 void check_preprocessing(const Preprocessing& preprocessing, std::string_view op);
 
 /// The resizing and the crop that `preprocessing` asks for.

@@ -2,12 +2,12 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numeric>
 #include <ranges>
 
 #include "base/fail.h"
 #include "base/format.h"
 #include "data/pictures/layout.h"
+#include "data/split.h"
 #include "data/table/table.h"
 #include "text/field.h"
 
@@ -114,20 +114,17 @@ ImageSet ImageSet::with_classes(const std::vector<std::string>& names) const {
 }
 
 std::pair<ImageSet, ImageSet> ImageSet::hold_out(uint64_t seed) const {
-  std::vector<int64_t> numbers(size());
-  std::iota(numbers.begin(), numbers.end(), 0);
   const DatasetPtr& arrays = album_->arrays;
   const bool has_classes = !arrays || arrays->fields().back().shape.rank() == 0;
-  const Tensor labels(has_classes ? album_->labels() : std::vector<int64_t>(size()), {size()});
-  const Split split = impel::hold_out(make_dataset({Tensor(numbers, {size()}), labels}),
-                                      {.seed = seed, .stratify_by = 1});
-  const auto part = [&](const Dataset& chosen) {
+  const SplitSamples split = hold_out_samples(
+      has_classes ? album_->labels() : std::vector<int64_t>(size()), {.seed = seed});
+  const auto part = [&](const std::vector<int64_t>& chosen) {
     pictures::Album album = *album_;
     album.entries.clear();
-    for (const int64_t number : chosen.labels(0)) album.entries.push_back(album_->entries[number]);
+    for (const int64_t number : chosen) album.entries.push_back(album_->entries[number]);
     return pictures::to_set(std::move(album));
   };
-  return {part(*split.train), part(*split.validation)};
+  return {part(split.train), part(split.validation)};
 }
 
 MaskCoding ImageSet::find_coding(std::optional<int64_t> classes) const {
@@ -137,7 +134,7 @@ MaskCoding ImageSet::find_coding(std::optional<int64_t> classes) const {
 
 ImageSplit load_image_split(const Path& path, const ImageSetOptions& options) {
   pictures::Layout layout = pictures::find_layout(path, options);
-  // Once at once, and again for a class whose every picture turns out to be damaged.
+  // Before the slow survey, and again for a class whose every picture turns out to be damaged.
   pictures::check_classes(layout.train);
   pictures::Album train = survey(std::move(layout.train), options);
   pictures::check_classes(train);

@@ -91,7 +91,7 @@ Album survey(Album listed, const ImageSetOptions& options) {
   Survey findings(listed);
   for (int64_t first = 0; first < listed.size(); first += kRound) {
     if (options.cancelled && options.cancelled()) {
-      fail<RunError>("{}: stopped while checking its pictures", listed.source);
+      fail<Cancelled>("{}: stopped while checking its pictures", listed.source);
     }
     for_each_item(options.threads, std::min(kRound, listed.size() - first),
                   [&](int64_t item) { findings.examine(first + item); });

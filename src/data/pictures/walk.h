@@ -28,7 +28,7 @@ class Walker {
 
   void pass_over(const Path& file);
 
-  /// Such as "skipped 1 hidden file, and 2 others that ...", or empty if there were none.
+  /// Such as "skipped 1 hidden file and 2 files that are not PNG or JPEG, such as a.txt", or empty.
   [[nodiscard]] std::string summary() const;
 
  private:

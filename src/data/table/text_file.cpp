@@ -2,10 +2,10 @@
 
 #include <algorithm>
 #include <array>
-#include <cctype>
 #include <charconv>
 #include <cmath>
 
+#include "base/ascii.h"
 #include "base/fail.h"
 
 namespace impel::data {
@@ -47,9 +47,7 @@ std::vector<std::string_view> TextFile::lines() const {
 
 std::string folded(std::string_view text) {
   const bool is_utf8 = text::valid_length(text) == text.size();
-  std::string lower(is_utf8 ? trimmed(text) : text);
-  for (char& c : lower) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
-  return lower;
+  return lower_case(is_utf8 ? trimmed(text) : text);
 }
 
 std::string extension_of(const Path& path) { return folded(path.extension().string()).erase(0, 1); }

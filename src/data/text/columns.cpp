@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "base/arithmetic.h"
 #include "base/fail.h"
 #include "base/format.h"
 
@@ -71,7 +72,7 @@ Content content_of(const Table& table, size_t column) {
   size_t spaced = 0;
   size_t fractions = 0;
   // Evenly, since a file may be sorted by its labels.
-  const size_t step = (table.rows.size() + kRowsToJudgeBy - 1) / kRowsToJudgeBy;
+  const size_t step = ceil_div(std::ssize(table.rows), kRowsToJudgeBy);
   for (size_t i = 0; i < table.rows.size(); i += step) {
     const std::string_view cell = trimmed(table.rows[i].cells[column]);
     if (cell.empty()) continue;

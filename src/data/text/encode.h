@@ -24,7 +24,7 @@ struct Encoded {
   int64_t truncated = 0;
 };
 
-/// What is held out is a fifth of the examples, by `seed`, or the last tenth of running text.
+/// What is held out is a fifth of the examples, by the seed, or the last tenth of running text.
 [[nodiscard]] Encoded encode(const Corpus& corpus, const Encoder& encoder,
                              std::optional<uint64_t> seed_to_hold_out = {});
 

@@ -4,11 +4,12 @@
 #include <openssl/evp.h>
 
 #include <array>
-#include <cctype>
 #include <chrono>
 #include <exception>
 #include <new>
 #include <stdexcept>
+
+#include "base/ascii.h"
 
 namespace impel::hub {
 namespace {
@@ -24,11 +25,6 @@ struct Release {
 };
 template <class T, auto release>
 using Owned = std::unique_ptr<T, Release<release>>;
-
-std::string lower_case(std::string text) {
-  for (char& c : text) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
-  return text;
-}
 
 Fault fault_of(CURLcode code) {
   switch (code) {

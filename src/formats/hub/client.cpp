@@ -300,8 +300,8 @@ void Client::retry(const std::string& name, FunctionRef<void()> attempt,
 
 void check_cancelled(const ModelId& id, const HubOptions& options) {
   if (options.cancelled && options.cancelled()) {
-    fail<DownloadCancelled>("{}: the download was stopped, and will go on from there next time",
-                            to_string(id));
+    fail<Cancelled>("{}: the download was stopped, and will go on from there next time",
+                    to_string(id));
   }
 }
 

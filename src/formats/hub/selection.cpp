@@ -4,17 +4,12 @@
 #include <set>
 
 #include "base/fail.h"
+#include "formats/checkpoint_names.h"
 #include "formats/hub/names.h"
 #include "formats/json.h"
 
 namespace impel::hub {
 namespace {
-
-constexpr const char* kConfig = "config.json";
-constexpr const char* kWeights = "model.safetensors";
-constexpr const char* kIndex = "model.safetensors.index.json";
-constexpr const char* kAdapterConfig = "adapter_config.json";
-constexpr const char* kAdapterWeights = "adapter_model.safetensors";
 
 using Names = std::vector<std::string>;
 
@@ -23,20 +18,20 @@ class Selection {
   Selection(Source& source, std::string id) : source_(source), id_(std::move(id)) {}
 
   Snapshot fetch(ModelFiles wanted) {
-    const bool is_model = take({kConfig});
+    const bool is_model = take({kConfigName});
     const bool is_adapter = take_adapter_config();
     if (wanted == ModelFiles::Tokenizer) {
       if (!take_tokenizer()) fail<Incomplete>("has no tokenizer.json");
       return result_;
     }
-    if (!is_model && !is_adapter) fail<Incomplete>("has no {}", kConfig);
+    if (!is_model && !is_adapter) fail<Incomplete>("has no {}", kConfigName);
     if (wanted == ModelFiles::Config) return result_;
 
     // Weights come last, so that a cached copy that has them is known to have all the rest.
     const Names weights =
         wanted == ModelFiles::All || is_adapter ? find_weights(is_model, is_adapter) : Names{};
     take({"generation_config.json", "preprocessor_config.json", "processor_config.json",
-          "impel.json"});
+          kDescriptionName});
     if (take({"modules.json"})) take({"1_Pooling/config.json", "sentence_bert_config.json"});
     take_tokenizer();
     take(weights);
@@ -60,8 +55,8 @@ class Selection {
   }
 
   bool take_adapter_config() {
-    if (!take({kAdapterConfig})) return false;
-    const Json config = read(kAdapterConfig);
+    if (!take({kAdapterConfigName})) return false;
+    const Json config = read(kAdapterConfigName);
     const auto text = [&](const char* key) {
       return config.contains(key) && config[key].is_string() ? config[key].get<std::string>() : "";
     };
@@ -85,24 +80,26 @@ class Selection {
 
   Names find_weights(bool is_model, bool is_adapter) {
     Names names;
-    if (is_model && source_.has(kWeights)) {
-      names = {kWeights};
-    } else if (is_model && take({kIndex})) {
+    if (is_model && source_.has(kWeightsName)) {
+      names = {kWeightsName};
+    } else if (is_model && take({kShardIndexName})) {
       names = find_shards();
     }
     if (is_adapter) {
-      if (!source_.has(kAdapterWeights)) refuse(kAdapterWeights, {"adapter_model.bin"}, "PEFT");
-      names.emplace_back(kAdapterWeights);
+      if (!source_.has(kAdapterWeightsName)) {
+        refuse(kAdapterWeightsName, {"adapter_model.bin"}, "PEFT");
+      }
+      names.emplace_back(kAdapterWeightsName);
     }
     if (names.empty()) {
-      refuse(kWeights, {"pytorch_model.bin", "pytorch_model.bin.index.json"}, "transformers");
+      refuse(kWeightsName, {"pytorch_model.bin", "pytorch_model.bin.index.json"}, "transformers");
     }
     return names;
   }
 
   Names find_shards() {
-    const std::string where = id_ + ": " + kIndex;
-    const Json index = read(kIndex);
+    const std::string where = id_ + ": " + kShardIndexName;
+    const Json index = read(kShardIndexName);
     std::set<std::string> shards;
     for (const Json& value : member(index, "weight_map", Json::value_t::object, where)) {
       const std::string name = value.is_string() ? value.get<std::string>() : "";
@@ -114,7 +111,7 @@ class Selection {
     }
     if (shards.empty()) fail("{}: names no weights", where);
     for (const std::string& name : shards) {
-      if (!source_.has(name)) fail<Incomplete>("has no {}, which {} names", name, kIndex);
+      if (!source_.has(name)) fail<Incomplete>("has no {}, which {} names", name, kShardIndexName);
     }
     return {shards.begin(), shards.end()};
   }

@@ -23,10 +23,6 @@ Attribute float_attribute(std::string name, float value) {
   return {.name = std::move(name), .kind = Kind::Float, .floats = {value}};
 }
 
-Attribute floats_attribute(std::string name, std::vector<float> values) {
-  return {.name = std::move(name), .kind = Kind::Floats, .floats = std::move(values)};
-}
-
 Attribute string_attribute(std::string name, std::string value) {
   return {.name = std::move(name), .kind = Kind::String, .strings = {std::move(value)}};
 }

@@ -113,7 +113,6 @@ struct Attribute {
 [[nodiscard]] Attribute int_attribute(std::string name, int64_t value);
 [[nodiscard]] Attribute ints_attribute(std::string name, Dims values);
 [[nodiscard]] Attribute float_attribute(std::string name, float value);
-[[nodiscard]] Attribute floats_attribute(std::string name, std::vector<float> values);
 [[nodiscard]] Attribute string_attribute(std::string name, std::string value);
 [[nodiscard]] Attribute tensor_attribute(std::string name, StoredTensor value);
 [[nodiscard]] Attribute graph_attribute(std::string name, Graph value);

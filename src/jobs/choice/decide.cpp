@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
+#include "base/format.h"
 #include "impel/error.h"
-#include "jobs/choice/timing.h"
 
 namespace impel {
 namespace {

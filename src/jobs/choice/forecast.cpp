@@ -4,7 +4,6 @@
 #include <set>
 
 #include "base/format.h"
-#include "jobs/choice/timing.h"
 #include "tensor/devices.h"
 
 namespace impel {

@@ -1,7 +1,5 @@
 #include "jobs/choice/timing.h"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 #include <chrono>
 
@@ -39,15 +37,6 @@ double median_seconds(std::vector<Round> rounds) {
   std::ranges::sort(rounds, {}, &Round::seconds_each);
   return (rounds[(rounds.size() - 1) / 2].seconds_each + rounds[rounds.size() / 2].seconds_each) /
          2;
-}
-
-std::string format_seconds(double seconds) {
-  if (seconds >= 7200) return fmt::format("{:.1f} h", seconds / 3600);
-  if (seconds >= 120) return fmt::format("{:.1f} min", seconds / 60);
-  for (const auto& [unit, name] : {std::pair{1.0, "s"}, {1e-3, "ms"}, {1e-6, "µs"}}) {
-    if (seconds >= 0.9995 * unit) return fmt::format("{:.3g} {}", seconds / unit, name);
-  }
-  return fmt::format("{:.0f} ns", seconds * 1e9);
 }
 
 }  // namespace impel

@@ -1,6 +1,5 @@
 // Timing work that a GPU does behind the host's back.
 #pragma once
-#include <string>
 #include <vector>
 
 #include "base/function_ref.h"
@@ -22,8 +21,5 @@ struct Round {
                                              double seconds);
 
 [[nodiscard]] double median_seconds(std::vector<Round> rounds);
-
-/// "850 ns", "12.3 ms" or "4.2 min".
-[[nodiscard]] std::string format_seconds(double seconds);
 
 }  // namespace impel

@@ -1,5 +1,6 @@
 // What a training job is made of, whatever its kind of model.
 #pragma once
+#include "data/arrays/sets.h"
 #include "impel/commands.h"
 
 namespace impel {
@@ -46,6 +47,11 @@ struct Course {
   std::function<double(double)> in_units;  ///< From a standardised target or output.
   std::function<std::vector<Exhibit>(const Execution&)> write_samples;
 };
+
+/// For messages about a job to train or to score.
+[[nodiscard]] std::string data_name(const auto& job) {
+  return job.arrays.empty() ? job.data.string() : kArraysInMemory;
+}
 
 /// It may fill in defaults of the job.
 [[nodiscard]] Course course_of(TrainJob& job);

@@ -12,9 +12,11 @@
 #include "impel/ops.h"
 #include "impel/random.h"
 #include "jobs/commands/images/classifier.h"
+#include "jobs/commands/images/own_model.h"
 #include "jobs/commands/images/segmenter.h"
 #include "jobs/commands/images/targets.h"
 #include "jobs/commands/model_names.h"
+#include "jobs/commands/onnx/imported.h"
 #include "jobs/commands/onnx/pictures.h"
 #include "jobs/commands/table/table_model.h"
 #include "jobs/commands/text/jobs.h"
@@ -34,8 +36,6 @@ struct Exported {
   std::string preprocessing;  // JSON, or empty.
 };
 
-bool is_untrained(const ExportJob& job) { return is_built_in(job.model) && !is_folder(job.model); }
-
 Exported of_layer(const std::shared_ptr<nn::Layer>& layer, const Shape& sample,
                   std::vector<std::string> labels, std::string preprocessing) {
   ExportInput input{"input", DType::F32, {"batch"}};
@@ -53,8 +53,7 @@ Shape resized_sample(const Shape& sample, const ExportJob& job) {
 }
 
 Exported untrained_own(const ExportJob& job) {
-  ModelConfig config =
-      job.model == "unet" ? ModelConfig{job.model, {3, 128, 128}, 2} : ModelConfig{job.model};
+  ModelConfig config = usual_config(job.model);
   config.input = resized_sample(config.input, job);
   return of_layer(make_model(config), config.input, {}, {});
 }
@@ -62,7 +61,7 @@ Exported untrained_own(const ExportJob& job) {
 Exported exported_classifier(const ExportJob& job) {
   const ImageModelOptions options{
       .image_size = job.image_size, .hub = job.hub, .on_notice = job.on_notice};
-  const Classifier classifier = is_untrained(job)
+  const Classifier classifier = is_untrained(job.model)
                                     ? Classifier::of(ImageModel::create(job.model, options))
                                     : load_classifier(job.model, options);
   const ImageModel* backbone = classifier.backbone;
@@ -149,7 +148,7 @@ Exported of_language(const std::shared_ptr<LanguageModel>& model) {
 }
 
 Exported exported_text(const ExportJob& job) {
-  if (is_untrained(job)) {
+  if (is_untrained(job.model)) {
     const Preset& preset = *find_preset(job.model);
     const bool encodes = preset.structure == TransformerKind::Encoder;
     return of_language(std::make_shared<LanguageModel>(LanguageModel::from_config(
@@ -180,7 +179,7 @@ Exported exported_model(const ExportJob& job) {
     if (job.image_size) fail("{}: takes no images, so it has no --image-size", job.model);
     return kind == ModelKind::Text ? exported_text(job) : exported_table(job);
   }
-  if (is_untrained(job) && std::ranges::count(architectures(), job.model) > 0) {
+  if (is_untrained(job.model) && is_own_architecture(job.model)) {
     return untrained_own(job);
   }
   return kind == ModelKind::Segmenter ? exported_segmenter(job) : exported_classifier(job);
@@ -208,16 +207,16 @@ ExportReport run_export(const ExportJob& job) {
   if (job.embed && exported.output != "embedding") {
     fail("{}: --embed is for a ResNet, a ViT or a trained text encoder", job.model);
   }
-  if (is_untrained(job) && job.on_notice) {
+  if (is_untrained(job.model) && job.on_notice) {
     job.on_notice(job.model + " is an architecture, so the weights are random");
   }
   ExportOptions options{exported.inputs, {exported.output}};
   options.opset = job.opset.value_or(options.opset);
   if (!exported.labels.empty()) {
-    options.metadata["impel.labels"] = write_json(exported.labels, "the labels");
+    options.metadata[kLabelsKey] = write_json(exported.labels, "the labels");
   }
   if (!exported.preprocessing.empty()) {
-    options.metadata["impel.preprocessing"] = exported.preprocessing;
+    options.metadata[kPreprocessingKey] = exported.preprocessing;
   }
   export_onnx(*exported.model, exported.forward, job.file, options);
   const onnx::Graph graph = onnx::read_model(job.file).graph;

@@ -1,16 +1,12 @@
-// `inspect` and `run`, which take a model just as it is.
+// What a model takes and holds, and what would stop it.
 #include <algorithm>
 
 #include "base/fail.h"
-#include "base/files.h"
 #include "base/format.h"
-#include "data/table/text_file.h"
-#include "impel/arrays.h"
 #include "impel/onnx.h"
 #include "impel/random.h"
 #include "jobs/commands/images/jobs.h"
 #include "jobs/commands/model_names.h"
-#include "jobs/running.h"
 
 namespace impel {
 namespace {
@@ -20,11 +16,6 @@ std::vector<std::string> describe_ports(const std::vector<OnnxPort>& ports) {
   std::ranges::transform(ports, lines.begin(),
                          [](const OnnxPort& port) { return port.name + ": " + to_string(port); });
   return lines;
-}
-
-ProgramInfo plan_graph(const OnnxModel& model, const std::vector<TensorType>& inputs,
-                       const CompileOptions& options) {
-  return compile([&](const Tensors& x) { return model.forward(x); }, options).plan(inputs);
 }
 
 void count_parameters(const nn::Module& model, InspectReport& report) {
@@ -56,20 +47,9 @@ InspectReport inspect_onnx(const InspectJob& job) {
   }
   if (!report.stops_running.empty() || info.needs_host) return report;
   report.planned_for = model.input_types(job.sizes);
-  report.flops = plan_graph(model, report.planned_for, {.device = Device::cpu()}).flops;
+  const auto forward = [&](const Tensors& x) { return model.forward(x); };
+  report.flops = compile(forward, {.device = Device::cpu()}).plan(report.planned_for).flops;
   return report;
-}
-
-bool is_named_npz(const Path& path) { return data::extension_of(path) == "npz"; }
-
-nn::NamedTensors read_tensors(const Path& path, const OnnxInfo& info) {
-  if (is_named_npz(path)) return load_npz(path);
-  if (data::extension_of(path) != "npy") return load_safetensors(path).tensors;
-  if (info.inputs.size() != 1) {
-    fail("{}: is one array, but the model has {} inputs. Give them by name, in an .npz file.",
-         path.string(), info.inputs.size());
-  }
-  return {{info.inputs.front().name, load_npy(path)}};
 }
 
 }  // namespace
@@ -80,7 +60,7 @@ InspectReport run_inspect(const InspectJob& job) {
   const UseGenerator aside(Generator{});
   const BenchJob one{.model = job.model, .mode = "infer", .batch_size = 1, .hub = job.hub};
   const Subject subject =
-      kind_of(job.model, job.hub) == ModelKind::Text ? text_subject(one) : image_subject(one);
+      kind_to_train(job.model, job.hub) == ModelKind::Text ? text_subject(one) : image_subject(one);
   subject.model->set_training(false);
   const Tensors inputs(subject.batch.begin(), subject.batch.end() - 1);
   InspectReport report{.format = is_built_in(job.model) ? "built in" : "a checkpoint",
@@ -104,41 +84,6 @@ InspectReport run_inspect(const InspectJob& job) {
   report.flops =
       compile(subject.task.forward, {.device = Device::cpu()}).plan(report.planned_for).flops;
   return report;
-}
-
-nn::NamedTensors run_graph(const RunJob& job) {
-  check_execution(job.execution);
-  if (!is_onnx_model(job.model)) {
-    fail("{0}: is not an ONNX model, whose tensors have names. Make one with 'impel export {0}'.",
-         job.model);
-  }
-  if (!job.outputs.empty() && !is_named_npz(job.outputs) &&
-      data::extension_of(job.outputs) != "safetensors") {
-    fail("{}: the name must end in .safetensors or .npz", job.outputs.string());
-  }
-  if (std::error_code absent; std::filesystem::equivalent(job.inputs, job.outputs, absent)) {
-    fail("{}: holds the inputs. Choose other --outputs.", job.outputs.string());
-  }
-  const OnnxModel model = OnnxModel::load(job.model, {.on_notice = job.on_notice});
-  const nn::NamedTensors inputs =
-      job.inputs.empty() ? nn::NamedTensors{} : read_tensors(job.inputs, model.info());
-  const Placement placement = place(job.execution, [&](const CompileOptions& options) {
-    std::vector<TensorType> types;
-    for (const OnnxPort& port : model.info().inputs) {
-      if (inputs.contains(port.name)) types.push_back(inputs.at(port.name).type());
-    }
-    // What cannot be planned counts as no work, and so stays on the CPU.
-    if (model.info().needs_host || types.size() < model.info().inputs.size()) return Workload{};
-    return Workload{{{plan_graph(model, types, options), 1, total_bytes(types)}}};
-  });
-  const UseDevice host(host_of(placement.device));
-  nn::NamedTensors outputs = model.run(inputs, options_for(placement, job.execution));
-  if (is_named_npz(job.outputs)) {
-    save_npz(job.outputs, outputs);
-  } else if (!job.outputs.empty()) {
-    save_safetensors(job.outputs, {outputs});
-  }
-  return outputs;
 }
 
 }  // namespace impel

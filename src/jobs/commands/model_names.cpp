@@ -14,10 +14,8 @@
 namespace impel {
 namespace {
 
-bool is_own(std::string_view name) { return std::ranges::count(architectures(), name) > 0; }
-
 bool is_for_images(std::string_view name) {
-  return is_own(name) || std::ranges::count(ImageModel::names(), name) > 0;
+  return is_own_architecture(name) || std::ranges::count(ImageModel::names(), name) > 0;
 }
 
 ModelKind kind_named(std::string_view architecture) {
@@ -32,7 +30,8 @@ ModelKind kind_in(const Path& folder) {
   if (is_image_model(folder)) return ModelKind::Classifier;
   const text::Document document(MappedFile(config).text(), config.string());
   const std::string_view type = document.root()["model_type"].text();
-  if (document.root()["input_shape"].is_absent() && !is_own(type)) return ModelKind::Text;
+  if (document.root()["input_shape"].is_absent() && !is_own_architecture(type))
+    return ModelKind::Text;
   return holds_table_model(folder) ? ModelKind::Table : kind_named(type);
 }
 
@@ -49,10 +48,21 @@ bool is_built_in(const std::string& model) {
   return is_for_images(model) || find_preset(model) != nullptr;
 }
 
+bool is_untrained(const std::string& model) {
+  return is_built_in(model) && !holds_checkpoint(model);
+}
+
+bool is_own_architecture(std::string_view name) {
+  return std::ranges::count(architectures(), name) > 0;
+}
+
+ModelKind kind_to_train(const std::string& model, const HubOptions& hub) {
+  if (!is_built_in(model)) return kind_of(model, hub);
+  return is_for_images(model) ? kind_named(model) : ModelKind::Text;
+}
+
 ModelKind kind_of(const std::string& model, HubOptions hub) {
-  if (is_built_in(model) && !is_folder(model)) {
-    return is_for_images(model) ? kind_named(model) : ModelKind::Text;
-  }
+  if (is_untrained(model)) return kind_to_train(model, hub);
   if (is_onnx_model(model)) return kind_of_onnx(model);
   // A bare word is far likelier a slip than one of the hub's oldest names.
   if (!path_exists(model) && model.find_first_of("/-") == std::string::npos) {
@@ -67,12 +77,17 @@ ModelKind kind_of(const std::string& model, HubOptions hub) {
 }
 
 void refuse_untrained(const std::string& model) {
-  if (is_folder(model) || !is_built_in(model)) return;
+  if (!is_untrained(model)) return;
   const std::string trained = trained_like(model);
   fail(
       "{0} is an architecture, with no trained weights. Train one with 'impel train {0}', and "
       "give its folder{1}.",
       model, trained.empty() ? "" : ", or give a hub id such as " + trained);
+}
+
+void refuse_nameless(const std::string& model) {
+  fail("{0}: is not an ONNX model, whose tensors have names. Make one with 'impel export {0}'.",
+       model);
 }
 
 void refuse_text_options(const TextOptions& options, const std::string& model) {

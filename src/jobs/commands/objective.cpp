@@ -42,6 +42,14 @@ nn::Loss weighted_binary_loss(const Tensor& scores, const Tensor& targets, const
 
 }  // namespace
 
+std::vector<std::string> labels_asked(const TrainJob& job) {
+  if (!job.labels.empty() || !job.classes) return job.labels;
+  if (*job.classes < 2 || *job.classes > 1 << 20) fail("there cannot be {} classes", *job.classes);
+  std::vector<std::string> numbers(*job.classes);
+  for (size_t i = 0; i < numbers.size(); ++i) numbers[i] = std::to_string(i);
+  return numbers;
+}
+
 Emphasis emphasis_of(const TrainJob& job, const Dataset& data, int64_t classes,
                      double usual_smoothing) {
   if (classes == 1 && !is_float(data.fields().back().dtype)) {

@@ -11,6 +11,10 @@ struct Emphasis {
   double label_smoothing = 0;
 };
 
+/// The labels that a job names or, for a number of classes alone, "0", "1" and so on. Empty if it
+/// gives neither.
+[[nodiscard]] std::vector<std::string> labels_asked(const TrainJob& job);
+
 /// Of a job whose targets are the last field of `data`. There are 0 `classes` if it has none.
 [[nodiscard]] Emphasis emphasis_of(const TrainJob& job, const Dataset& data, int64_t classes,
                                    double usual_smoothing);

@@ -4,9 +4,9 @@
 #include "base/files.h"
 #include "impel/commands.h"
 #include "impel/onnx.h"
-#include "impel/ops.h"
 #include "jobs/commands/onnx/imported.h"
 #include "jobs/commands/onnx/jobs.h"
+#include "jobs/running.h"
 
 namespace impel {
 namespace {
@@ -34,16 +34,8 @@ class Scaffold {
 
 void check_finite_weights(const nn::Module& model, const std::string& source) {
   for (const auto& [name, weight] : model.parameters()) {
-    if (is_float(weight.dtype()) && sum(where(is_finite(weight), 0.0, 1.0)).item() > 0) {
-      fail("{}: the weight '{}' is not finite", source, name);
-    }
+    if (!all_finite(weight)) fail("{}: the weight '{}' is not finite", source, name);
   }
-}
-
-int64_t bytes_in(const nn::Module& model) {
-  int64_t bytes = 0;
-  for (const auto& [name, variable] : model.state()) bytes += variable.type().bytes();
-  return bytes;
 }
 
 Evaluation measure(EvalJob job, const Path& model, const Path& data) {
@@ -70,9 +62,9 @@ QuantizeReport quantize_weights(const QuantizeJob& job) {
   TextModel text = load_text_model(eval.model, {.hub = eval.hub});
   text.model.merge_lora();
   check_finite_weights(text.model, eval.model);
-  QuantizeReport report{.bytes_before = bytes_in(text.model)};
+  QuantizeReport report{.bytes_before = variable_bytes(text.model.state())};
   text.model.quantize(job.format);
-  report.bytes_after = bytes_in(text.model);
+  report.bytes_after = variable_bytes(text.model.state());
   if (!eval.data.empty()) report.before = run_eval(eval);
   text.save(job.out);
   if (report.before) report.after = measure(silenced(eval), job.out, eval.data);
@@ -98,7 +90,7 @@ QuantizeReport quantize_graph(const QuantizeJob& job) {
   }
   const OnnxModel model = OnnxModel::load(eval.model);
   check_finite_weights(model, job.eval.model);
-  QuantizeReport report{.bytes_before = bytes_in(model)};
+  QuantizeReport report{.bytes_before = variable_bytes(model.state())};
   const Path& typical = job.calibration.empty() ? eval.data : job.calibration;
   OnnxModel quantized =
       model.quantized([&] { report.before = measure(eval, eval.model, typical); });

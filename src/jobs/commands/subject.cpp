@@ -16,7 +16,7 @@ Subject subject_of(const BenchJob& job) {
   if (job.steps.value_or(1) < 1) fail("the number of steps must be at least 1, not {}", *job.steps);
 
   const bool is_onnx = is_onnx_model(job.model);
-  const bool is_text = !is_onnx && kind_of(job.model, job.hub) == ModelKind::Text;
+  const bool is_text = !is_onnx && kind_to_train(job.model, job.hub) == ModelKind::Text;
   if (job.quantize && !is_text) {
     fail("{}: needs data to be quantised. Time the file that 'impel quantize' makes of it.",
          job.model);

@@ -124,6 +124,7 @@ std::unique_ptr<nn::Optimizer> make_optimizer(const TrainJob& job, const Course&
   return std::make_unique<nn::AdamW>(course.model->parameters(), options);
 }
 
+// Saved runs hold these very words; see the trainer's `settings_of`.
 std::map<std::string, std::string> settings_of(const TrainJob& job, const TrainSetup& setup) {
   std::string start = is_built_in(job.model) ? "random weights" : job.model;
   if (path_exists(start)) start = std::filesystem::weakly_canonical(start).string();

@@ -5,6 +5,7 @@
 
 #include "base/files.h"
 #include "base/format.h"
+#include "formats/checkpoint_names.h"
 #include "formats/json.h"
 #include "impel/safetensors.h"
 #include "models/language/config.h"
@@ -15,7 +16,6 @@
 namespace impel::language {
 namespace {
 
-constexpr const char* kConfig = "adapter_config.json";
 constexpr std::string_view kFirstFactor = ".lora_A.weight";
 
 void check_supported(const Config& config) {
@@ -29,7 +29,7 @@ void check_supported(const Config& config) {
 }
 
 nn::NamedTensors read_tensors(const Path& folder) {
-  const Path path = folder / "adapter_model.safetensors";
+  const Path path = folder / kAdapterWeightsName;
   if (!path_exists(path) && path_exists(folder / "adapter_model.bin")) {
     fail(
         "{}: has its weights only as a pickle, which is never read. If you trust it, load it in "
@@ -38,7 +38,7 @@ nn::NamedTensors read_tensors(const Path& folder) {
   }
   nn::NamedTensors tensors;
   for (const auto& [name, tensor] : load_safetensors(path).tensors) {
-    tensors[name.substr(name.starts_with(kAdapterPrefix) ? kAdapterPrefix.size() : 0)] = tensor;
+    tensors[without_adapter_prefix(name)] = tensor;
   }
   return tensors;
 }
@@ -46,7 +46,7 @@ nn::NamedTensors read_tensors(const Path& folder) {
 // PEFT keeps no labels, so unless Impel wrote the folder they are only counted.
 void find_labels(const Path& folder, const nn::NamedTensors& tensors,
                  LanguageModelOptions& options) {
-  if (is_file(folder / "impel.json")) options.labels = load_description(folder).labels;
+  if (is_file(folder / kDescriptionName)) options.labels = load_description(folder).labels;
   for (const char* name : {"classifier.weight", "classifier.out_proj.weight"}) {
     const auto found = tensors.find(name);
     if (!options.labels.empty() || found == tensors.end() || found->second.rank() != 2) continue;
@@ -81,7 +81,7 @@ std::set<std::string> head_modules(Model& model) {
 
 }  // namespace
 
-bool holds_adapter(const Path& folder) { return is_file(folder / kConfig); }
+bool holds_adapter(const Path& folder) { return is_file(folder / kAdapterConfigName); }
 
 void add_adapter(Model& model, nn::LoraOptions options) {
   if (model.design.info.is_adapted) fail("the model has a LoRA adapter already; merge it first");
@@ -121,13 +121,13 @@ void add_adapter(Model& model, nn::LoraOptions options) {
       {"inference_mode", true},
       {"target_modules", targets},
       {"modules_to_save", whole.empty() ? Json() : Json(whole)}};
-  model.adapter = write_json(config, kConfig);
+  model.adapter = write_json(config, kAdapterConfigName);
   model.design.info.is_adapted = true;
 }
 
 std::unique_ptr<Model> load_adapter(const Path& folder, const LanguageModelOptions& options) {
-  const std::string json(MappedFile(folder / kConfig).text());
-  const text::Document document(json, (folder / kConfig).string());
+  const std::string json(MappedFile(folder / kAdapterConfigName).text());
+  const text::Document document(json, (folder / kAdapterConfigName).string());
   const Config config(document.root());
   check_supported(config);
   nn::NamedTensors tensors = read_tensors(folder);

@@ -16,7 +16,7 @@ std::shared_ptr<ir::Ranks> cutters_of(const Part& linear) {
 }
 
 void cut_once(const Variable& variable, const runtime::TeamPtr& ranks, int axis, int64_t groups) {
-  if (!variable.defined() || local(variable).id() != variable.id()) return;
+  if (!variable.defined() || detail::is_cut(variable)) return;
   detail::reunite(variable);
   detail::cut(variable, ranks, axis, groups);
 }

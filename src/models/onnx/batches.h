@@ -4,6 +4,7 @@
 #pragma once
 #include <unordered_map>
 
+#include "base/arithmetic.h"
 #include "impel/tensor.h"
 #include "ir/node.h"
 
@@ -13,7 +14,7 @@ class Batches {
  public:
   /// For `samples` in all, of which the graph takes `fixed` at a time.
   Batches(int64_t samples, int64_t fixed)
-      : samples_(samples), fixed_(fixed), count_((samples + fixed - 1) / fixed) {}
+      : samples_(samples), fixed_(fixed), count_(ceil_div(samples, fixed)) {}
 
   [[nodiscard]] int64_t count() const { return count_; }
 

@@ -1,5 +1,7 @@
 #include "models/onnx/call.h"
 
+#include <type_traits>
+
 #include "base/fail.h"
 #include "base/format.h"
 #include "base/number.h"
@@ -13,7 +15,7 @@ namespace {
 constexpr int64_t kMostListed = int64_t{1} << 24;
 
 template <class T>
-std::vector<T> elements_of(const Call& call, size_t input, DType wide) {
+std::vector<T> elements_of(const Call& call, size_t input) {
   if (call[input].elements() > kMostListed) {
     fail("input {} is {}, where a short list is expected", input, call[input].type());
   }
@@ -22,7 +24,7 @@ std::vector<T> elements_of(const Call& call, size_t input, DType wide) {
   std::vector<T> values(tensor.elements());
   for (int64_t i = 0; i < tensor.elements(); ++i) {
     const Number number = read_element(tensor.dtype(), data, i);
-    if (is_float(tensor.dtype()) && is_float(wide)) {
+    if (is_float(tensor.dtype()) && std::is_floating_point_v<T>) {
       values[i] = static_cast<T>(number.real());
     } else {
       values[i] = static_cast<T>(convert(number, tensor.dtype(), DType::I64).whole());
@@ -70,11 +72,9 @@ Tensor Call::host(size_t input) const {
   return is_constant(input) ? on_host((*this)[input]) : fetch_((*this)[input]);
 }
 
-Dims Call::ints(size_t input) const { return elements_of<int64_t>(*this, input, DType::I64); }
+Dims Call::ints(size_t input) const { return elements_of<int64_t>(*this, input); }
 
-std::vector<double> Call::reals(size_t input) const {
-  return elements_of<double>(*this, input, DType::F32);
-}
+std::vector<double> Call::reals(size_t input) const { return elements_of<double>(*this, input); }
 
 const Attribute* Call::find(std::string_view name, Attribute::Kind kind, bool required) const {
   const Attribute* found = attribute(name);

@@ -6,6 +6,7 @@
 #include "base/number.h"
 #include "impel/ops.h"
 #include "models/onnx/fold.h"
+#include "models/onnx/ops/common.h"
 #include "models/onnx/walk.h"
 
 namespace impel::onnx {
@@ -16,11 +17,6 @@ int64_t entry_of(const Step& step, std::string_view attribute, size_t index) {
   const Attribute* list = step.node->find(attribute);
   if (list != nullptr && index >= list->ints.size()) fail("'{}' is too short", attribute);
   return list == nullptr ? 0 : list->ints[index];
-}
-
-int axis_among(int64_t axis, int rank) {
-  if (axis < -rank || axis >= rank) fail("there is no axis {} among {}", axis, rank);
-  return static_cast<int>(axis < 0 ? axis + rank : axis);
 }
 
 // False if a loop's body only hands on the condition that it was given, or a stored one.
@@ -55,7 +51,7 @@ Edge Walk::stacked(const Edges& turns, int slot, int64_t axis) {
   if (!turns.empty()) {
     Tensors parts;
     for (const Edge& turn : turns) parts.push_back(turn.tensor);
-    const Tensor all = stack(parts, axis_among(axis, parts[0].rank() + 1));
+    const Tensor all = stack(parts, ops::axis_in(axis, parts[0].rank() + 1));
     const bool constant = std::ranges::all_of(turns, &Edge::constant);
     return {constant ? folded(all) : all, turns[0].type, constant};
   }
@@ -66,7 +62,7 @@ Edge Walk::stacked(const Edges& turns, int slot, int64_t axis) {
   for (const OnnxDimension& each : port.shape.value_or(std::vector<OnnxDimension>())) {
     dims.push_back(each.size.value_or(0));
   }
-  dims.insert(dims.begin() + axis_among(axis, static_cast<int>(dims.size()) + 1), 0);
+  dims.insert(dims.begin() + ops::axis_in(axis, static_cast<int>(dims.size()) + 1), 0);
   return {zeros(dims, port.dtype.value_or(DType::F32)), port.dtype ? declared->type : Type::Float};
 }
 
@@ -106,7 +102,7 @@ Edges Walk::scan(const Step& step, const Edges& inputs) {
   int64_t length = 0;
   for (size_t i = carried; i < inputs.size(); ++i) {
     const Tensor& x = inputs[i].tensor;
-    axes.push_back(axis_among(entry_of(step, "scan_input_axes", i - carried), x.rank()));
+    axes.push_back(ops::axis_in(entry_of(step, "scan_input_axes", i - carried), x.rank()));
     if (i > carried && x.dim(axes.back()) != length) fail("its inputs differ in length");
     length = x.dim(axes.back());
   }

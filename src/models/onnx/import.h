@@ -57,6 +57,8 @@ struct Step {
   [[nodiscard]] bool is(std::string_view name) const;
   [[nodiscard]] bool is_any(std::initializer_list<std::string_view> names) const;
   [[nodiscard]] bool is_kind(Op::Kind kind) const { return op != nullptr && op->kind == kind; }
+  /// Before opset 9, `Scan` had a batch axis, and Impel lacks that form.
+  [[nodiscard]] bool is_old_scan() const { return is("Scan") && opset < 9; }
   /// `kNone` for one that is left out.
   [[nodiscard]] int input(size_t position) const {
     return position < inputs.size() ? inputs[position] : kNone;

@@ -5,6 +5,7 @@
 #include "impel/ops.h"
 #include "ir/compact.h"
 #include "models/onnx/fold.h"
+#include "models/onnx/ops/common.h"
 #include "models/onnx/walk.h"
 #include "tensor/access.h"
 
@@ -93,9 +94,7 @@ Tensor integer_product(Walk& walk, const Step& step) {
                        {w->whole, Type::Float}};
   const Tensor product = step.op->lower(Call(*step.node, step.opset, operands, false, {})).at(0);
   const auto by_channel = [&](const Tensor& each) {
-    return is_conv ? reshape(each,
-                             Shape(Dims(product.rank() - 1, 1)).with_dim(0, each.elements()).dims())
-                   : each;
+    return is_conv ? ops::along(each, 0, product.rank() - 1) : each;
   };
   Tensor sums = detail::wrap(ir::as_integer_product(detail::value_of(product)));
   if (in_bytes && x->offset != 0) {

@@ -6,6 +6,7 @@
 #include "base/fail.h"
 #include "base/files.h"
 #include "base/format.h"
+#include "formats/checkpoint_names.h"
 #include "impel/gradient.h"
 #include "impel/ops.h"
 #include "models/onnx/batches.h"
@@ -180,7 +181,7 @@ std::string to_string(const OnnxPort& port) {
 
 bool is_onnx_model(const Path& model) {
   if (!is_folder(model)) return strcasecmp(model.extension().c_str(), ".onnx") == 0;
-  return is_file(model / kOnnxWeightsName) && !path_exists(model / "model.safetensors");
+  return is_file(model / kOnnxWeightsName) && !path_exists(model / kWeightsName);
 }
 
 OnnxModel::OnnxModel(std::shared_ptr<Import> import) : import_(std::move(import)) {
@@ -231,7 +232,11 @@ std::vector<TensorType> OnnxModel::input_types(const OnnxSizes& sizes) const {
 std::vector<OnnxObstacle> OnnxModel::obstacles(const OnnxSizes& sizes) const {
   std::vector<OnnxObstacle> found = import_->obstacles;
   const detail::Trace trace;
+  Variables weights;
+  for (const auto& [name, variable] : parameters()) weights.push_back(variable);
   const auto total = [&] {
+    // A walk that an obstacle ends early may come to none of them, which is no fault of its own.
+    for (const Variable& weight : weights) std::ignore = weight.value();
     Tensor all = zeros({});
     for (const onnx::Edge& output : onnx::Walk(*import_, false).rehearse(sizes, found)) {
       if (output.tensor.defined() && is_float(output.tensor.dtype()))
@@ -239,8 +244,6 @@ std::vector<OnnxObstacle> OnnxModel::obstacles(const OnnxSizes& sizes) const {
     }
     return all;
   };
-  Variables weights;
-  for (const auto& [name, variable] : parameters()) weights.push_back(variable);
   try {
     std::ignore = value_and_grad(total, weights)();
   } catch (const Error& error) {

@@ -8,6 +8,7 @@
 #include "base/fail.h"
 #include "impel/ops.h"
 #include "models/onnx/calibration.h"
+#include "models/onnx/ops/common.h"
 
 namespace impel::onnx {
 namespace {
@@ -69,11 +70,10 @@ class Rewriter {
 
   std::string weights(const std::string& name, const ProductWeights& weights) {
     const auto& [values, axis] = weights;
-    const Shape by_channel = Shape(Dims(values.rank(), 1)).with_dim(axis, values.dim(axis));
     const Tensor rows = flatten(transpose(abs(values), 0, axis), 1);
     const Tensor most = by_channel_ ? max(rows, 1) : max(rows);
     const Tensor scales = where(most == 0, 1, most / 127);
-    const Tensor steps = values / (by_channel_ ? reshape(scales, by_channel.dims()) : scales);
+    const Tensor steps = values / (by_channel_ ? ops::along(scales, axis, values.rank()) : scales);
     std::string made = add(
         "DequantizeLinear",
         {store(name + "_quantized", cast(round(steps), DType::I8)), store(name + "_scale", scales),

@@ -365,7 +365,7 @@ void check_arity(const Step& step) {
   const size_t inputs = step.inputs.size();
   if (step.is_any({"Identity", "If"})) require(inputs == 1 && step.inputs[0] != kNone);
   if (step.is("Identity")) require(step.outputs.size() == 1);
-  if (step.is("Scan") && step.opset < 9) return;
+  if (step.is_old_scan()) return;
   for (const Body& body : step.bodies) {
     if (step.is("If")) {
       require(body.inputs.empty() && body.outputs.size() == step.outputs.size());

@@ -85,14 +85,12 @@ bool passes_gradient(const Step& step, size_t input) {
                        "Round", "Sign"});
 }
 
-bool is_old_scan(const Step& step) { return step.is("Scan") && step.opset < 9; }
-
 Flows flows_of(const Import& import, bool of_gradients) {
   Flows flows(import);
   for (int id = 0; id < std::ssize(import.steps); ++id) {
     const Step& step = import.steps[id];
     if (!step.needed) continue;
-    if (!step.bodies.empty() && !is_old_scan(step)) {
+    if (!step.bodies.empty() && !step.is_old_scan()) {
       add_control_flows(step, flows);
       continue;
     }
@@ -149,7 +147,7 @@ std::optional<std::string> lack_in(const Step& step) {
   }
   if (!is_standard(domain)) return fmt::format(": it is of the domain '{}'", domain);
   if (step.opset <= 0) return ": the file imports no version of the standard ops";
-  if (is_old_scan(step) || (step.op != nullptr && step.opset < step.op->since)) {
+  if (step.is_old_scan() || (step.op != nullptr && step.opset < step.op->since)) {
     return fmt::format(" in opset {}. Convert the file to opset 11 or later.", step.opset);
   }
   if (step.op != nullptr || step.is_any({"Identity", "If", "Loop", "Scan"})) return std::nullopt;

@@ -8,6 +8,7 @@
 #include "models/onnx/batches.h"
 #include "models/onnx/calibration.h"
 #include "models/onnx/fold.h"
+#include "models/onnx/ops/numbers.h"
 #include "tensor/trace.h"
 
 namespace impel::onnx {
@@ -27,11 +28,9 @@ class Unreached : public StepError {
 
 // Keeps an integer that is held in a wider type within its own.
 Tensor wrapped(const Tensor& x, Type type) {
-  const int bits = bits_of(type);
-  if (!is_integer(x.dtype()) || bits == 8 * size_of(x.dtype())) return x;
-  const int64_t range = int64_t{1} << bits;
-  const int64_t lowest = name_of(type).starts_with("int") ? -range / 2 : 0;
-  return cast(remainder(cast(x, DType::I64) - lowest, range) + lowest, x.dtype());
+  if (!is_integer(x.dtype()) || bits_of(type) == 8 * size_of(x.dtype())) return x;
+  const auto [least, most] = ops::integer_range(type);
+  return cast(remainder(cast(x, DType::I64) - least, most - least + 1) + least, x.dtype());
 }
 
 bool is_free_of_variables(const Tensor& x) {
@@ -163,7 +162,7 @@ void Walk::take(int id) {
       outputs = branch(step, inputs);
     } else if (step.is("Loop")) {
       outputs = loop(id, inputs);
-    } else if (step.is("Scan") && step.opset >= 9) {
+    } else if (step.is("Scan") && !step.is_old_scan()) {
       outputs = scan(step, inputs);
     } else {
       fail<Unreached>("{} is not supported", step.label());

@@ -1,6 +1,7 @@
 #include "models/pretrained/weights.h"
 
 #include "base/files.h"
+#include "formats/checkpoint_names.h"
 #include "formats/hub/names.h"
 #include "impel/safetensors.h"
 #include "text/field.h"
@@ -24,9 +25,9 @@ nn::NamedTensors read_shards(const Path& index) {
 }
 
 Weights read_files(const Path& folder) {
-  const Path whole = folder / "model.safetensors";
+  const Path whole = folder / kWeightsName;
   if (path_exists(whole)) return {whole.string(), load_safetensors(whole).tensors};
-  const Path index = folder / "model.safetensors.index.json";
+  const Path index = folder / kShardIndexName;
   if (path_exists(index)) return {index.string(), read_shards(index)};
   for (const char* pickle : {"pytorch_model.bin", "pytorch_model.bin.index.json"}) {
     if (!path_exists(folder / pickle)) continue;

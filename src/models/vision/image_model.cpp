@@ -58,7 +58,7 @@ void name_classes(Design& design, const ImageModelOptions& options) {
     if (names.size() != kImageNetClasses) fail("{}: has {} labels", path.string(), names.size());
     design.info.labels = std::move(names);
     design.names_labels = true;
-  } catch (const DownloadCancelled&) {
+  } catch (const Cancelled&) {
     throw;
   } catch (const Error& error) {
     notify(options,

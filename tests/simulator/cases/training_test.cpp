@@ -21,7 +21,7 @@ TEST_F(TrainingOnCuda, HearsOfEachStepOnlyWhenLaterOnesAreUnderWay) {
     EXPECT_EQ(progress.step, ++heard);
     EXPECT_GE(weight.version(), std::min<int64_t>(heard + 4, 40));
   };
-  EXPECT_EQ(problem.train().plan.precision, Precision::Bf16);
+  EXPECT_EQ(problem.train().plan.placement.precision, Precision::Bf16);
   EXPECT_EQ(heard, 40);
   EXPECT_GT(simulator::counters().replays, 30);
 }

@@ -34,7 +34,6 @@ struct Rows {
     return data + row * stride + column;
   }
   [[nodiscard]] Rows from(int64_t row, int64_t column) const { return {at(row, column), stride}; }
-  [[nodiscard]] Matrix matrix() const { return {data, {stride, 1}}; }
 };
 
 }  // namespace impel::cpu

@@ -320,16 +320,14 @@ pulls[r][c] = slope;)",
 KernelCode mean_gradients(const Launch& launch, const Operand& means) {
   const Operand& y = launch.inputs.end()[-3];
   const Shape& shape = y.shape();
-  Draft draft;
-  draft.region = {.kind = ir::Region::Kind::Reduce,
-                  .domain = {shape[0], shape[2], shape[1], shape[3]},
-                  .reduced = {3}};
+  Draft draft(Shape{shape[0], shape[2], shape[1], shape[3]});
+  draft.region.kind = ir::Region::Kind::Reduce;
+  draft.region.reduced = {3};
   const auto load = [&](Operand x) {
     x.layout = x.layout.permuted({0, 2, 1, 3});
-    return draft.append({Kind::Map, DType::F32, false, ir::Fn::Cast, {draft.load(x)}});
+    return draft.map(ir::Fn::Cast, DType::F32, {draft.load(x)});
   };
-  const int product = draft.append(
-      {Kind::Map, DType::F32, false, ir::Fn::Mul, {load(y), load(launch.inputs.back())}});
+  const int product = draft.map(ir::Fn::Mul, DType::F32, {load(y), load(launch.inputs.back())});
   draft.store(draft.append({Kind::Reduce, DType::F32, true, ir::Fn::Add, {product}}), means);
   return reduce_uncut(std::move(draft).finish());
 }

@@ -7,8 +7,6 @@
 namespace impel::gpu {
 namespace {
 
-using Kind = ir::Instruction::Kind;
-
 // With fewer, too few bytes are on their way to keep the memory busy.
 constexpr int kElementsPerThread = 4;
 
@@ -61,11 +59,9 @@ KernelCode emit_epilogue(const Launch& launch) {
 }
 
 Launch copy_launch(const Operand& from, const Operand& to) {
-  Draft draft;
-  draft.region.domain = to.shape();
+  Draft draft(to.shape());
   int value = draft.load(from);
-  if (from.dtype != to.dtype)
-    value = draft.append({Kind::Map, to.dtype, false, ir::Fn::Cast, {value}});
+  if (from.dtype != to.dtype) value = draft.map(ir::Fn::Cast, to.dtype, {value});
   draft.store(value, to);
   return std::move(draft).finish();
 }

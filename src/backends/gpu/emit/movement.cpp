@@ -14,10 +14,7 @@ Operand window_of(Operand result, const Operand& part, const Dims& start, const 
 Emitted emit_pad(const Launch& launch) {
   const auto& pad = std::get<ir::WindowAttrs>(launch.attrs);
   const Operand& result = launch.outputs[0];
-  const Operand fill{.dtype = result.dtype,
-                     .layout = {result.shape(), Dims(result.shape().rank(), 0)},
-                     .source = Operand::Source::Constant,
-                     .constant = pad.fill};
+  const Operand fill = constant_operand({result.dtype, result.shape()}, pad.fill);
   const Operand& x = launch.inputs[0];
   return {{emit_copy(fill, result), emit_copy(x, window_of(result, x, pad.start, pad.step))}};
 }

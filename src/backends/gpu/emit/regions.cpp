@@ -6,6 +6,13 @@ namespace impel::gpu {
 
 using Kind = ir::Instruction::Kind;
 
+Operand constant_operand(const TensorType& type, Number value) {
+  return {.dtype = type.dtype,
+          .layout = {type.shape, Dims(type.shape.rank(), 0)},
+          .source = Operand::Source::Constant,
+          .constant = value};
+}
+
 Draft::Draft(const Launch& launch) : launch_(launch) {
   launch_.op = ir::Op::Fused;
   if (launch.op == ir::Op::Fused) {
@@ -27,6 +34,15 @@ int Draft::load(const Operand& operand) {
   launch_.inputs.push_back(operand);
   const int input = static_cast<int>(launch_.inputs.size()) - 1;
   return append({.kind = Kind::Load, .dtype = operand.dtype, .args = {input}});
+}
+
+int Draft::constant(int64_t value, DType dtype) {
+  return load(
+      constant_operand({dtype, region.domain}, number_of(static_cast<double>(value), dtype)));
+}
+
+int Draft::map(ir::Fn fn, DType dtype, std::vector<int> args) {
+  return append({Kind::Map, dtype, false, fn, std::move(args)});
 }
 
 int Draft::product_position() const {

@@ -8,13 +8,16 @@ namespace impel::gpu {
 /// A launch whose region can be changed. Its instructions may come in any order.
 class Draft {
  public:
-  Draft() = default;
+  /// An empty map kernel.
+  explicit Draft(Shape domain) { region.domain = std::move(domain); }
   /// From a fused launch, or from a product, which gets an epilogue that only stores it.
   explicit Draft(const Launch& launch);
 
   /// Each gives the position of what it adds.
   int append(ir::Instruction line);
   int load(const Operand& operand);
+  int constant(int64_t value, DType dtype);
+  int map(ir::Fn fn, DType dtype, std::vector<int> args);
   [[nodiscard]] int product_position() const;
 
   void store(int position, const Operand& output);
@@ -31,6 +34,8 @@ class Draft {
  private:
   Launch launch_{.op = ir::Op::Fused};
 };
+
+[[nodiscard]] Operand constant_operand(const TensorType& type, Number value);
 
 /// The statements of a map kernel.
 void write_map(Writer& out, const Launch& launch);

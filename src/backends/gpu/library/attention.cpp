@@ -3,16 +3,14 @@
 #include <algorithm>
 #include <cmath>
 
+#include "backends/gpu/emit/regions.h"
 #include "backends/gpu/library/builder.h"
 #include "base/arithmetic.h"
 #include "base/format.h"
-#include "ir/region.h"
 
 namespace impel::gpu {
 namespace {
 
-using compiler::Launch;
-using compiler::Operand;
 using ir::AttentionAttrs;
 using ir::Fn;
 using ir::Layout;
@@ -23,50 +21,6 @@ using enum AttentionCall::Operand;
 
 constexpr int kAbsent = AttentionAttrs::kAbsent;
 
-// Writes a map kernel over operands of one shape.
-class Map {
- public:
-  explicit Map(Shape domain) { region_.domain = std::move(domain); }
-
-  int load(const Operand& x) {
-    launch_.inputs.push_back(x);
-    const int input = static_cast<int>(launch_.inputs.size()) - 1;
-    return append({.kind = ir::Instruction::Kind::Load, .dtype = x.dtype, .args = {input}});
-  }
-
-  int constant(int64_t value, DType dtype) {
-    return load({.dtype = dtype,
-                 .layout = {region_.domain, Dims(region_.domain.rank(), 0)},
-                 .source = Operand::Source::Constant,
-                 .constant = number_of(static_cast<double>(value), dtype)});
-  }
-
-  int apply(Fn fn, DType dtype, std::vector<int> args) {
-    return append({ir::Instruction::Kind::Map, dtype, false, fn, std::move(args)});
-  }
-
-  void store(int value, const Operand& to) {
-    launch_.outputs.push_back(to);
-    region_.results.push_back(value);
-    region_.types.push_back({to.dtype, to.shape()});
-  }
-
-  void run(WayBuilder& way) && {
-    launch_.op = ir::Op::Fused;
-    launch_.attrs = std::make_shared<const ir::Region>(std::move(region_));
-    way.run(launch_);
-  }
-
- private:
-  int append(ir::Instruction line) {
-    region_.body.push_back(std::move(line));
-    return static_cast<int>(region_.body.size()) - 1;
-  }
-
-  ir::Region region_;
-  Launch launch_{};
-};
-
 // Copies q, k and v, or their gradients, with zeros for the padded keys and for all the queries of
 // a sample that has no key. Those of one shape share a kernel.
 void clear_padding(WayBuilder& way, const Operand& lengths, std::span<const Operand, 3> from,
@@ -74,19 +28,20 @@ void clear_padding(WayBuilder& way, const Operand& lengths, std::span<const Oper
   for (size_t i = 0; i < from.size();) {
     const Shape& shape = from[i].shape();
     const DType dtype = from[i].dtype;
-    Map map(shape);
+    Draft draft(shape);
     const Layout each_sample{shape, {lengths.layout.strides[0], 0, 0, 0}, lengths.layout.offset};
-    const int length = map.apply(Fn::Cast, DType::I64, {map.load(viewed(lengths, each_sample))});
+    const int length = draft.map(Fn::Cast, DType::I64, {draft.load(viewed(lengths, each_sample))});
     for (; i < from.size() && from[i].shape() == shape; ++i) {
-      const int key = i == kQ ? map.constant(0, DType::I64)
-                              : map.load({.dtype = DType::I64,
-                                          .layout = {shape, {0, 1, 0, 0}},
-                                          .source = Operand::Source::Positions});
-      const int is_valid = map.apply(Fn::Less, DType::Bool, {key, length});
-      map.store(map.apply(Fn::Where, dtype, {is_valid, map.load(from[i]), map.constant(0, dtype)}),
-                to[i]);
+      const int key = i == kQ ? draft.constant(0, DType::I64)
+                              : draft.load({.dtype = DType::I64,
+                                            .layout = {shape, {0, 1, 0, 0}},
+                                            .source = Operand::Source::Positions});
+      const int is_valid = draft.map(Fn::Less, DType::Bool, {key, length});
+      draft.store(
+          draft.map(Fn::Where, dtype, {is_valid, draft.load(from[i]), draft.constant(0, dtype)}),
+          to[i]);
     }
-    std::move(map).run(way);
+    way.run(std::move(draft).finish());
   }
 }
 
@@ -101,15 +56,15 @@ void provide_padded(WayBuilder& way, const Launch& launch, const Operand& length
   for (const int i : {kQueryLengths, kKeyLengths}) {
     operands[i] = way.scratch(DType::I32, lengths.shape());
   }
-  Map map(lengths.shape());
+  Draft draft(lengths.shape());
   const auto bound = [&](Fn fn, int value, int64_t limit) {
-    return map.apply(fn, DType::I32, {value, map.constant(limit, DType::I32)});
+    return draft.map(fn, DType::I32, {value, draft.constant(limit, DType::I32)});
   };
-  const int queries = map.constant(operands[kQ].shape()[1], DType::I32);
-  map.store(map.apply(Fn::Copy, DType::I32, {queries}), operands[kQueryLengths]);
-  map.store(bound(Fn::Min, bound(Fn::Max, map.load(lengths), 1), operands[kK].shape()[1]),
-            operands[kKeyLengths]);
-  std::move(map).run(way);
+  const int queries = draft.constant(operands[kQ].shape()[1], DType::I32);
+  draft.store(draft.map(Fn::Copy, DType::I32, {queries}), operands[kQueryLengths]);
+  draft.store(bound(Fn::Min, bound(Fn::Max, draft.load(lengths), 1), operands[kK].shape()[1]),
+              operands[kKeyLengths]);
+  way.run(std::move(draft).finish());
 }
 
 // The stride of an axis of size 1 may be anything, so it is given the dense one.

@@ -3,6 +3,7 @@
 
 #include "base/fail.h"
 #include "base/format.h"
+#include "data/split.h"
 #include "data/table/features/encoding.h"
 
 namespace impel {
@@ -28,15 +29,10 @@ std::vector<int64_t> all_rows(size_t count) {
   return rows;
 }
 
-// The rows to train on, and those to validate on.
-std::pair<std::vector<int64_t>, std::vector<int64_t>> split_answers(
-    const std::vector<double>& answers, bool are_classes, uint64_t seed) {
-  std::vector<int64_t> strata(answers.size());
-  if (are_classes) std::ranges::copy(answers, strata.begin());
-  const Shape shape{std::ssize(answers)};
-  const Split split = hold_out(make_dataset({{all_rows(answers.size()), shape}, {strata, shape}}),
-                               {.seed = seed, .stratify_by = 1});
-  return {split.train->labels(0), split.validation->labels(0)};
+SplitSamples split_answers(const std::vector<double>& answers, bool are_classes, uint64_t seed) {
+  std::vector<int64_t> classes(answers.size());
+  if (are_classes) std::ranges::copy(answers, classes.begin());
+  return hold_out_samples(classes, {.seed = seed});
 }
 
 }  // namespace
@@ -71,14 +67,13 @@ TableEncoder TableEncoder::with_target(std::string_view column) const {
   return std::move(renamed).wrapped();
 }
 
-Tensor TableEncoder::read_inputs(const std::filesystem::path& path,
-                                 const TableNotify& on_notice) const {
+Tensor TableEncoder::read_inputs(const std::filesystem::path& path, const Notify& on_notice) const {
   const DatasetPtr rows = encode_rows(data::open_table(path, *encoding_), *this, {}, on_notice);
   return read_batch(*rows, all_rows(rows->size())).front();
 }
 
 DatasetPtr TableEncoder::read_samples(const std::filesystem::path& path,
-                                      const TableNotify& on_notice) const {
+                                      const Notify& on_notice) const {
   Table table = data::open_table(path, *encoding_);
   const size_t column = table.column(target());
   drop_unanswered(table, column, labels(), on_notice);
@@ -86,7 +81,7 @@ DatasetPtr TableEncoder::read_samples(const std::filesystem::path& path,
 }
 
 Split TableEncoder::read_split(const std::filesystem::path& path, uint64_t seed,
-                               const TableNotify& on_notice) const {
+                               const Notify& on_notice) const {
   HoldOutOptions options{.seed = seed};
   if (encoding_->classifies()) options.stratify_by = 1;
   return hold_out(read_samples(path, on_notice), options);
@@ -105,7 +100,7 @@ TableData load_table(const std::filesystem::path& path, const TableOptions& opti
 
   const bool holds_out = options.validation.empty();
   auto [train, validation] = holds_out ? split_answers(answers, encoding.classifies(), options.seed)
-                                       : std::pair(all_rows(answers.size()), all_rows(0));
+                                       : SplitSamples{all_rows(answers.size())};
   encoding.inputs = fit_inputs(table, column, train, options);
   if (!encoding.classifies()) {
     std::vector<double> seen(train.size());

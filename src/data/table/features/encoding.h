@@ -93,7 +93,7 @@ void fit_scale(Field& field, std::span<const double> values);
 
 /// Removes the rows that have no target. Whatever is among `labels` is one.
 void drop_unanswered(Table& table, size_t column, const std::vector<std::string>& labels,
-                     const TableNotify& notify);
+                     const Notify& notify);
 
 /// All but a number's scale. Throws `Error` if there is only one class.
 [[nodiscard]] Field recognize_target(const Table& table, size_t column,
@@ -114,6 +114,6 @@ void drop_unanswered(Table& table, size_t column, const std::vector<std::string>
 /// Samples of the rows' features, and of `answers` too unless there are none. A row is held as one
 /// number for each column, and is encoded as it is read.
 [[nodiscard]] DatasetPtr encode_rows(const Table& table, const TableEncoder& encoder,
-                                     std::vector<double> answers, const TableNotify& notify);
+                                     std::vector<double> answers, const Notify& notify);
 
 }  // namespace impel::data

@@ -157,7 +157,7 @@ bool may_be_dates(const Field& field) {
          field.mean - 2 * field.deviation > 36'526 && field.mean + 2 * field.deviation < 50'000;
 }
 
-void note_columns(const TableNotify& notify, std::string_view what,
+void note_columns(const Notify& notify, std::string_view what,
                   const std::vector<std::string>& names) {
   if (notify && !names.empty()) notify(fmt::format("{}: {}", what, first_few(names, 20)));
 }

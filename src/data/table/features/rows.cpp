@@ -166,7 +166,7 @@ Table open_table(std::unique_ptr<const TextFile> file, bool is_json,
 }
 
 DatasetPtr encode_rows(const Table& table, const TableEncoder& encoder, std::vector<double> answers,
-                       const TableNotify& notify) {
+                       const Notify& notify) {
   const TableEncoding& encoding = TableEncoding::of(encoder);
   const size_t width = encoding.inputs.size();
   FieldReader reader(table);

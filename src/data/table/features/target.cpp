@@ -47,7 +47,7 @@ bool are_classes(const std::string& name, const std::vector<double>& values) {
 }  // namespace
 
 void drop_unanswered(Table& table, size_t column, const std::vector<std::string>& labels,
-                     const TableNotify& notify) {
+                     const Notify& notify) {
   std::set<std::string> named;
   for (const std::string& label : labels) named.insert(category_key(label));
   // Among words, "None" is a class like any other, unless it is rare.

@@ -37,6 +37,4 @@ void draw_mask(Image& picture, const Image& mask, int64_t index);
 /// Draws its outline, label and score on an RGB picture.
 void draw_box(Image& picture, const Detection& box);
 
-void predict_boxes(const PredictJob& job, const std::function<void(const Prediction&)>& use);
-
 }  // namespace impel

@@ -56,7 +56,7 @@ Image mask_on_picture(const Tensor& mask, const Box& content, const Extent& pict
                   255);
 }
 
-class Detector {
+class Detector final : public Predictor {
  public:
   explicit Detector(const PredictJob& job)
       : job_(job), model_(job.model, job.on_notice), input_(model_.graph.info().inputs.front()) {
@@ -82,6 +82,9 @@ class Detector {
     apply_statistics(job.image, scale_);
   }
 
+  void run(const PredictInputs& given, Seat& seat, const OnPrediction& on_prediction) override;
+
+ private:
   [[nodiscard]] Workload plan(int64_t pictures, const CompileOptions& options) const {
     if (model_.graph.info().needs_host) return {};
     const std::vector types{to_input({1, 1, 1, {0}}, frame({1, 1})).type()};
@@ -107,7 +110,6 @@ class Detector {
     return found;
   }
 
- private:
   // An R-CNN resizes for itself, if its input's size is left open.
   [[nodiscard]] Framing frame(const Extent& picture) const {
     constexpr int64_t kUsualSide = 640;
@@ -190,31 +192,23 @@ class Detector {
   bool is_rcnn_ = false;
 };
 
-}  // namespace
-
-void predict_boxes(const PredictJob& job, const std::function<void(const Prediction&)>& use) {
-  for (const double share : {job.threshold.value_or(0), job.overlap.value_or(0)}) {
-    if (!(share >= 0 && share <= 1))
-      fail("--threshold and --overlap are from 0 to 1, not {}", share);
-  }
-  const Detector detector(job);
-  const std::vector<Input> inputs = find_inputs(job);
+void Detector::run(const PredictInputs& given, Seat& seat, const OnPrediction& on_prediction) {
+  const std::vector<Input> inputs = find_inputs(given, job_);
   std::optional<NewFolder> new_folder;
   std::vector<Prediction> results =
-      name_results(inputs, job.out.empty() ? new_folder.emplace("boxes").path() : job.out);
-  const Execution& execution = job.options.execution;
-  const Placement placement = place(execution, [&](const CompileOptions& options) {
-    return detector.plan(std::ssize(inputs), options);
-  });
-  const UseDevice host(host_of(placement.device));
+      name_results(inputs, given.out.empty() ? new_folder.emplace("boxes").path() : given.out);
+  const CompileOptions& options = seat.take(
+      [&](const CompileOptions& candidate) { return plan(std::ssize(inputs), candidate); });
+  const UseDevice host(host_of(options.device.value()));
   for (size_t i = 0; i < inputs.size(); ++i) {
-    std::optional<Piece> piece = try_decoding(job, inputs[i]);
+    check_cancelled(job_.options);
+    std::optional<Piece> piece = try_decoding(job_, inputs[i]);
     if (!piece) continue;
     Image picture = convert_channels(to_bytes(std::move(piece->picture)), 3);
     Prediction result = std::move(results[i]);
     const Path masks = std::exchange(result.mask, {});
     result.kind = Prediction::Kind::Boxes;
-    for (auto& [box, mask] : detector.find(picture, options_for(placement, execution))) {
+    for (auto& [box, mask] : find(picture, options)) {
       if (!mask.pixels.empty()) {
         box.mask = Path(masks).replace_extension(fmt::format("{}.png", result.boxes.size()));
         refuse_existing(box.mask);
@@ -229,8 +223,18 @@ void predict_boxes(const PredictJob& job, const std::function<void(const Predict
                   [&](const Detection& box) { draw_box(picture, box); });
     create_folder(result.overlay.parent_path());
     save_png(picture, result.overlay);
-    use(result);
+    on_prediction(result);
   }
+}
+
+}  // namespace
+
+std::unique_ptr<Predictor> box_predictor(const PredictJob& job) {
+  for (const double share : {job.threshold.value_or(0), job.overlap.value_or(0)}) {
+    if (!(share >= 0 && share <= 1))
+      fail("--threshold and --overlap are from 0 to 1, not {}", share);
+  }
+  return std::make_unique<Detector>(job);
 }
 
 }  // namespace impel

@@ -38,9 +38,8 @@ Subject backbone_subject(const BenchJob& job) {
 }
 
 Subject own_subject(const BenchJob& job) {
-  ModelConfig config = job.model == "unet"      ? ModelConfig{job.model, {3, 128, 128}, 2}
-                       : is_built_in(job.model) ? ModelConfig{job.model}
-                                                : load_own_model(job.model).config;
+  ModelConfig config =
+      is_built_in(job.model) ? usual_config(job.model) : load_own_model(job.model).config;
   if (job.image_size) {
     if (config.input.rank() != 3) fail("{}: takes vectors, which have no image size", job.model);
     config.input = {config.input[0], *job.image_size, *job.image_size};
@@ -64,7 +63,7 @@ Subject image_subject(const BenchJob& job) {
   if (job.image_size.value_or(1) < 1) {
     fail("the image size must be at least 1, not {}", *job.image_size);
   }
-  const bool is_own = is_built_in(job.model) ? std::ranges::count(architectures(), job.model) > 0
+  const bool is_own = is_built_in(job.model) ? is_own_architecture(job.model)
                                              : path_exists(job.model) && !is_image_model(job.model);
   Subject subject = is_own ? own_subject(job) : backbone_subject(job);
   subject.model->set_training(job.mode == "train");  // For batch norm.

@@ -79,7 +79,7 @@ Classifier make_small(const TrainJob& job, const Demand& demand, const Samples& 
   Shape input = demand.shape;
   const bool resizes = train.files || job.image.size || job.image.channels;
   if (resizes) {
-    if (input.rank() != 3) fail("{}: holds vectors, which have no image size", job.data.string());
+    if (input.rank() != 3) fail("{}: holds vectors, which have no image size", data_name(job));
     const bool keeps_size =
         train.arrays ||
         (!demand.are_photos && input.elements() <= input[0] * kSmallSide * kSmallSide);
@@ -228,7 +228,7 @@ Course image_course(const TrainJob& job) {
   }
   SampleSplit samples = training_samples(job);
   const Demand demand = demand_of(job, samples.train, trained ? &*trained : nullptr);
-  const bool is_small = std::ranges::count(architectures(), job.model) > 0;
+  const bool is_small = is_own_architecture(job.model);
   Classifier classifier = !is_fresh  ? adapt(job, demand, std::move(*trained))
                           : is_small ? make_small(job, demand, samples.train)
                                      : make_backbone(job, demand);

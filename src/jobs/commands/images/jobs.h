@@ -5,17 +5,13 @@
 
 namespace impel {
 
-using OnPrediction = std::function<void(const Prediction&)>;
-
 // With a result for each picture.
 [[nodiscard]] Course image_course(const TrainJob& job);
 [[nodiscard]] Evaluation eval_images(const EvalJob& job);
-void predict_images(const PredictJob& job, const OnPrediction& on_prediction);
 
 // With one for each pixel.
 [[nodiscard]] Course mask_course(const TrainJob& job);
 [[nodiscard]] Evaluation eval_masks(const EvalJob& job);
-void predict_masks(const PredictJob& job, const OnPrediction& on_prediction);
 
 /// Of either kind.
 [[nodiscard]] Subject image_subject(const BenchJob& job);

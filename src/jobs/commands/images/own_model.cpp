@@ -8,6 +8,11 @@
 
 namespace impel {
 
+ModelConfig usual_config(const std::string& architecture) {
+  return architecture == "unet" ? ModelConfig{architecture, {3, 128, 128}, 2}
+                                : ModelConfig{architecture};
+}
+
 OwnModel load_own_model(const std::string& folder) {
   refuse_untrained(folder);
   SavedModel saved = load_model(folder);

@@ -12,6 +12,9 @@ struct OwnModel {
   std::string source;  ///< The file that holds the labels and the preprocessing.
 };
 
+/// For when there is no data to take its sizes from.
+[[nodiscard]] ModelConfig usual_config(const std::string& architecture);
+
 /// Throws `Error` if `folder` does not hold a whole model, or is the name of an architecture.
 [[nodiscard]] OwnModel load_own_model(const std::string& folder);
 

@@ -3,9 +3,9 @@
 
 #include "base/arithmetic.h"
 #include "base/fail.h"
+#include "data/arrays/sets.h"
 #include "data/pictures/labelled.h"
 #include "data/pictures/work.h"
-#include "impel/arrays.h"
 #include "jobs/commands/images/classifier.h"
 #include "jobs/commands/images/jobs.h"
 #include "jobs/running.h"
@@ -20,33 +20,37 @@ struct Prepared {
   std::optional<Error> error;
 };
 
-class Labeller {
+// One call's inputs, on their way through the model.
+class Labelling {
  public:
-  Labeller(const PredictJob& job, const OnPrediction& on_prediction)
+  Labelling(const PredictJob& job, Classifier classifier, std::vector<Input> inputs,
+            const OnPrediction& on_prediction)
       : job_(job),
         on_prediction_(on_prediction),
         batch_size_(batch_size_of(job.options)),
-        classifier_(classifier_for(job.model, job.image, job.labels, job.hub, job.on_notice)) {
-    classifier_.prepare_to_predict(job.embed, job.model);
+        classifier_(std::move(classifier)),
+        inputs_(std::move(inputs)) {
+    if (!inputs_.empty()) classifier_.expect(inputs_.front().arrays, job_.image);
+    for (const Input& input : inputs_) check(input);
   }
 
-  void run() {
-    const std::vector<Input> inputs = find_inputs(job_);
-    if (!inputs.empty()) classifier_.expect(inputs.front().arrays, job_.image);
-    for (const Input& input : inputs) check(input);
-    const Execution& execution = job_.options.execution;
-    const Placement placement = place(execution, [&](const CompileOptions& options) {
-      return plan(std::ssize(inputs), options);
-    });
-    const UseDevice host(host_of(placement.device));
-    const Compiled<Tensor> forward =
-        compiled(packing(options_for(placement, execution), std::ssize(inputs) / batch_size_));
+  // `kept` has a function for each scale that inputs may be on.
+  void run(Seat& seat, std::map<DType, Compiled<Tensor>>& kept) {
+    const int64_t samples = std::ssize(inputs_);
+    const CompileOptions& options =
+        seat.take([&](const CompileOptions& candidate) { return plan(samples, candidate); });
+    const UseDevice host(host_of(options.device.value()));
+    const Compiled<Tensor>& forward =
+        kept.emplace(classifier_.standardizer.dtype,
+                     compiled(packing(options, samples / batch_size_)))
+            .first->second;
 
-    for (std::span rest(inputs); !rest.empty();) {
+    for (std::span<const Input> rest(inputs_); !rest.empty();) {
+      check_cancelled(job_.options);
       const auto part = rest.first(std::min<size_t>(batch_size_, rest.size()));
       rest = rest.subspan(part.size());
       std::vector<Prepared> prepared(part.size());
-      pictures::for_each_item(placement.device.threads(), std::ssize(part),
+      pictures::for_each_item(options.device.value().threads(), std::ssize(part),
                               [&](int64_t i) { prepared[i] = try_preparing(part[i]); });
       for (size_t i = 0; i < part.size(); ++i) add(part[i], prepared[i], forward);
     }
@@ -67,7 +71,8 @@ class Labeller {
   }
 
   [[nodiscard]] Compiled<Tensor> compiled(const CompileOptions& options) const {
-    return compile([this](const Tensors& inputs) { return classifier_.outputs_for(inputs); },
+    return compile([classifier = classifier_](
+                       const Tensors& inputs) { return classifier.outputs_for(inputs); },
                    options);
   }
 
@@ -135,15 +140,34 @@ class Labeller {
   const OnPrediction& on_prediction_;
   int64_t batch_size_;
   Classifier classifier_;
+  std::vector<Input> inputs_;
   std::map<const Dataset*, float> gains_;
   std::vector<std::string> names_;
   Prepared batch_;
 };
 
+class LabelPredictor final : public Predictor {
+ public:
+  explicit LabelPredictor(const PredictJob& job)
+      : job_(job),
+        classifier_(classifier_for(job.model, job.image, job.labels, job.hub, job.on_notice)) {
+    classifier_.prepare_to_predict(job.embed, job.model);
+  }
+
+  void run(const PredictInputs& inputs, Seat& seat, const OnPrediction& on_prediction) override {
+    Labelling(job_, classifier_, find_inputs(inputs, job_), on_prediction).run(seat, kept_);
+  }
+
+ private:
+  const PredictJob& job_;
+  Classifier classifier_;
+  std::map<DType, Compiled<Tensor>> kept_;
+};
+
 }  // namespace
 
-void predict_images(const PredictJob& job, const OnPrediction& on_prediction) {
-  Labeller(job, on_prediction).run();
+std::unique_ptr<Predictor> label_predictor(const PredictJob& job) {
+  return std::make_unique<LabelPredictor>(job);
 }
 
 }  // namespace impel

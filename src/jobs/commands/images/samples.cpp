@@ -3,11 +3,12 @@
 #include <algorithm>
 
 #include "base/fail.h"
+#include "data/arrays/sets.h"
 #include "data/idx/names.h"
 #include "data/pictures/walk.h"
 #include "data/table/table.h"
-#include "impel/arrays.h"
 #include "impel/idx.h"
+#include "jobs/commands/course.h"
 
 namespace impel {
 namespace {
@@ -27,17 +28,25 @@ Storage storage_of(const Path& path) {
                                                                    : Storage::Files;
 }
 
-ImageSetOptions reading_options(const TextOptions& text, const Execution& execution,
-                                const Notify& on_notice, const Path& path) {
-  if (text.target.size() > 1) fail("pictures have one --target, not {}", text.target.size());
-  if (!text.target.empty() && storage_of(path) != Storage::Files) {
-    fail("{}: holds arrays, but --target names a column of a table", path.string());
+// Of a job to train or to score.
+ImageSetOptions reading_options(const auto& job) {
+  const std::vector<std::string>& target = job.text.target;
+  if (target.size() > 1) fail("pictures have one --target, not {}", target.size());
+  if (!target.empty() && (!job.arrays.empty() || storage_of(job.data) != Storage::Files)) {
+    fail("{}: holds arrays, but --target names a column of a table", data_name(job));
   }
-  return {text.target.empty() ? "" : text.target.front(), execution.threads, on_notice};
+  return {target.empty() ? "" : target.front(), job.options.execution.threads, job.on_notice,
+          job.options.cancelled};
 }
 
 Samples of_arrays(const Path& path, const DatasetPtr& arrays) {
   return {path, arrays, std::nullopt, has_16_bit_inputs(*arrays)};
+}
+
+SampleSplit of_arrays(const Path& path, const Split& arrays) {
+  SampleSplit split{of_arrays(path, arrays.train)};
+  if (arrays.validation) split.validation = of_arrays(path, arrays.validation);
+  return split;
 }
 
 Samples read_samples(const Path& path, const ImageSetOptions& options) {
@@ -48,18 +57,20 @@ Samples read_samples(const Path& path, const ImageSetOptions& options) {
 
 SampleSplit read_split(const Path& path, const ImageSetOptions& options) {
   const Storage storage = storage_of(path);
-  SampleSplit split{{path}};
-  if (storage == Storage::Files) {
-    auto [train, validation] = load_image_split(path, options);
-    split.train.files = std::move(train);
-    if (validation) split.validation = {path, nullptr, std::move(validation)};
-  } else {
-    const auto [train, validation] =
-        storage == Storage::Idx ? load_idx_split(path) : load_array_split(path);
-    split.train = of_arrays(path, train);
-    if (validation) split.validation = of_arrays(path, validation);
+  if (storage != Storage::Files) {
+    return of_arrays(path, storage == Storage::Idx ? load_idx_split(path) : load_array_split(path));
   }
+  auto [train, validation] = load_image_split(path, options);
+  SampleSplit split{{path, nullptr, std::move(train)}};
+  if (validation) split.validation = {path, nullptr, std::move(validation)};
   return split;
+}
+
+void add_samples(const Path& name, const DatasetPtr& arrays, std::vector<Input>& inputs) {
+  for (int64_t i = 0; i < arrays->size(); ++i) {
+    inputs.push_back({fmt::format("{}[{}]", name.string(), i),
+                      fmt::format("{}-{}", name.stem().string(), i), arrays, i});
+  }
 }
 
 void add_inputs(const Path& path, const Notify& on_notice, std::vector<Input>& inputs) {
@@ -74,11 +85,7 @@ void add_inputs(const Path& path, const Notify& on_notice, std::vector<Input>& i
       inputs.push_back({file, Path(file).lexically_relative(path).replace_extension()});
     }
   } else if (holds_arrays(path)) {
-    const DatasetPtr arrays = load_array_inputs(path);
-    for (int64_t i = 0; i < arrays->size(); ++i) {
-      inputs.push_back({fmt::format("{}[{}]", path.string(), i),
-                        fmt::format("{}-{}", path.stem().string(), i), arrays, i});
-    }
+    add_samples(path, load_array_inputs(path), inputs);
   } else {
     inputs.push_back({path.string(), path.stem()});
   }
@@ -115,26 +122,27 @@ bool SampleSplit::hold_out(uint64_t seed) {
 }
 
 SampleSplit training_samples(const TrainJob& job) {
-  ImageSetOptions options =
-      reading_options(job.text, job.options.execution, job.on_notice, job.data);
-  options.cancelled = job.options.cancelled;
+  ImageSetOptions options = reading_options(job);
   options.with_validation = job.validation.empty();
-  SampleSplit split = read_split(job.data, options);
+  SampleSplit split = job.arrays.empty() ? read_split(job.data, options)
+                                         : of_arrays(kArraysInMemory, array_split(job.arrays));
   options.with_validation = true;
   if (!job.validation.empty()) split.validation = read_samples(job.validation, options);
   return split;
 }
 
 Samples evaluation_samples(const EvalJob& job) {
-  return read_samples(job.data,
-                      reading_options(job.text, job.options.execution, job.on_notice, job.data));
+  const ImageSetOptions options = reading_options(job);
+  return job.arrays.empty() ? read_samples(job.data, options)
+                            : of_arrays(kArraysInMemory, array_samples(job.arrays));
 }
 
 Tensor Input::read_array() const { return read_batch(*arrays, {&sample, 1}).front(); }
 
-std::vector<Input> find_inputs(const PredictJob& job) {
+std::vector<Input> find_inputs(const PredictInputs& given, const PredictJob& job) {
   std::vector<Input> inputs;
-  for (const Path& path : job.inputs) {
+  if (given.array.defined()) add_samples("x", array_inputs({{"x", given.array}}), inputs);
+  for (const Path& path : given.files) {
     try {
       add_inputs(path, job.on_notice, inputs);
     } catch (const Error& error) {
@@ -142,11 +150,6 @@ std::vector<Input> find_inputs(const PredictJob& job) {
     }
   }
   return inputs;
-}
-
-void pass_over(const PredictJob& job, const Error& error) {
-  if (!job.on_unreadable) throw Error(error.what());
-  job.on_unreadable(error);
 }
 
 }  // namespace impel

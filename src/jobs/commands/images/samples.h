@@ -3,6 +3,7 @@
 #include "base/files.h"
 #include "impel/commands.h"
 #include "impel/image_set.h"
+#include "jobs/commands/predictor.h"
 
 namespace impel {
 
@@ -44,9 +45,6 @@ struct Input {
 };
 
 /// Folders are searched for pictures.
-[[nodiscard]] std::vector<Input> find_inputs(const PredictJob& job);
-
-/// Reports `error` to a job that passes over what it cannot read, and else throws it.
-void pass_over(const PredictJob& job, const Error& error);
+[[nodiscard]] std::vector<Input> find_inputs(const PredictInputs& given, const PredictJob& job);
 
 }  // namespace impel

@@ -139,9 +139,10 @@ Evaluation eval_masks(const EvalJob& job) {
   const Samples samples = evaluation_samples(job);
   segmenter.expect(samples.arrays, job.image);
   const ImageSet pictures = segmenter.pictures_of(samples);
-  Evaluation evaluation =
-      evaluate(*segmenter.model, segmenter.task(), pictures.tiles(segmenter.tile, segmenter.coding),
-               {batch_size_of(job.options, kTilesAtOnce), job.options.execution});
+  EvaluateOptions options = job.options;
+  options.batch_size = batch_size_of(options, kTilesAtOnce);
+  Evaluation evaluation = evaluate(*segmenter.model, segmenter.task(),
+                                   pictures.tiles(segmenter.tile, segmenter.coding), options);
   evaluation.samples = pictures.size();
   evaluation.labels = segmenter.labels;
   return evaluation;

@@ -7,7 +7,6 @@
 #include "base/format.h"
 #include "base/machine.h"
 #include "jobs/choice/forecast.h"
-#include "jobs/choice/timing.h"
 #include "jobs/commands/matmul/products.h"
 #include "jobs/placement.h"
 #include "tensor/devices.h"
@@ -39,7 +38,7 @@ std::vector<Contender> contenders_for(const MatmulBenchJob& job) {
     try {
       best = best_precision(Device::parse(info.name));
     } catch (const Error& error) {
-      if (job.on_note) job.on_note(error.what());
+      if (job.on_notice) job.on_notice(error.what());
       continue;
     }
     Execution named = job.execution;
@@ -88,7 +87,7 @@ class Bench {
 
  private:
   void note(const std::string& line) const {
-    if (job_.on_note) job_.on_note(line);
+    if (job_.on_notice) job_.on_notice(line);
   }
   [[nodiscard]] std::vector<ProductCase> lay_out() const;
   void refuse_early(const std::vector<ProductCase>& cases) const;

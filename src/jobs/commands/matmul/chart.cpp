@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "jobs/choice/timing.h"
+#include "base/format.h"
 #include "jobs/commands/matmul/products.h"
 #include "jobs/commands/svg.h"
 
@@ -33,11 +33,6 @@ const char* colour_of(size_t device) { return kColours.at(device % kColours.size
 std::string roughly(double size) {
   const double unit = std::pow(10, std::max(std::floor(std::log10(size)) - 1, 0.0));
   return svg::with_commas(std::round(size / unit) * unit);
-}
-
-std::string format_rate(double flops_per_second) {
-  const bool tera = flops_per_second >= 0.9995e12;
-  return fmt::format("{:.3g} {}FLOP/s", flops_per_second / (tera ? 1e12 : 1e9), tera ? 'T' : 'G');
 }
 
 class Chart {
@@ -234,7 +229,7 @@ double Chart::draw_summary(Product product, size_t device, double y) {
     if (each.product == product && seconds > 0) best = std::max(best, each.flops / seconds);
   }
   const std::string& name = report_.devices[device].info.name;
-  text(left_of(product), y, name + (best > 0 ? " reaches " + format_rate(best) : " was not timed"),
+  text(left_of(product), y, name + (best > 0 ? " reaches " + format_flops(best) : " was not timed"),
        16, colour_of(device), R"( font-weight="bold")");
   const Crossover* crossover = crossover_of(product, device);
   if (crossover == nullptr) return y + kLine;

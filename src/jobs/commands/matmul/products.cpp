@@ -1,11 +1,10 @@
 #include "jobs/commands/matmul/products.h"
 
 #include <cmath>
-#include <cstring>
 #include <utility>
 
 #include "base/fail.h"
-#include "base/half.h"
+#include "base/number.h"
 #include "impel/ops.h"
 #include "jobs/choice/measure.h"
 #include "jobs/choice/timing.h"
@@ -17,15 +16,7 @@ constexpr int64_t kBatch = 8;
 constexpr double kSecondsPerFigure = 0.15;
 
 double element_of(const Tensor& tensor, int64_t index) {
-  const std::byte* place = tensor.bytes().data() + index * size_of(tensor.dtype());
-  float wide = 0;
-  uint16_t narrow = 0;
-  if (tensor.dtype() == DType::F32) {
-    std::memcpy(&wide, place, sizeof wide);
-    return wide;
-  }
-  std::memcpy(&narrow, place, sizeof narrow);
-  return tensor.dtype() == DType::BF16 ? widen_bf16(narrow) : widen_f16(narrow);
+  return read_element(tensor.dtype(), tensor.bytes().data(), index).real();
 }
 
 // The last element is the one that a kernel which stops short, or whose indices wrap, gets wrong.

@@ -2,7 +2,7 @@
 #pragma once
 #include <array>
 
-#include "impel/matmul_bench.h"
+#include "impel/commands/matmul_bench.h"
 #include "jobs/choice/workload.h"
 
 namespace impel {

@@ -5,6 +5,7 @@
 #include "base/fail.h"
 #include "base/files.h"
 #include "base/format.h"
+#include "formats/checkpoint_names.h"
 #include "formats/json.h"
 #include "impel/ops.h"
 #include "jobs/commands/images/targets.h"
@@ -12,9 +13,6 @@
 
 namespace impel {
 namespace {
-
-constexpr const char* kLabelsKey = "impel.labels";
-constexpr const char* kPreprocessingKey = "impel.preprocessing";
 
 std::vector<int64_t> sizes_of(const OnnxPort& port) {
   std::vector<int64_t> sizes;

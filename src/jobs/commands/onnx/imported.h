@@ -6,6 +6,10 @@
 
 namespace impel {
 
+// In a file's metadata, where docs/export.md describes them.
+inline constexpr const char* kLabelsKey = "impel.labels";
+inline constexpr const char* kPreprocessingKey = "impel.preprocessing";
+
 class Imported final : public nn::Layer {
  public:
   /// Opens a file, or the folder of a run. Throws `Error` if it cannot run.

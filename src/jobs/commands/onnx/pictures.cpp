@@ -7,9 +7,9 @@
 
 #include "base/fail.h"
 #include "base/format.h"
+#include "data/arrays/sets.h"
 #include "data/image/resize.h"
 #include "formats/json.h"
-#include "impel/arrays.h"
 #include "impel/ops.h"
 #include "jobs/commands/images/targets.h"
 #include "jobs/running.h"

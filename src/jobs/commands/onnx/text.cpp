@@ -5,6 +5,7 @@
 #include "data/text/labels.h"
 #include "formats/json.h"
 #include "impel/ops.h"
+#include "jobs/commands/data_files.h"
 #include "jobs/commands/onnx/imported.h"
 #include "jobs/commands/onnx/jobs.h"
 #include "jobs/commands/text/jobs.h"

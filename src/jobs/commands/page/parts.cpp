@@ -6,7 +6,7 @@
 #include <array>
 #include <cmath>
 
-#include "jobs/choice/timing.h"
+#include "base/format.h"
 #include "jobs/commands/svg.h"
 
 namespace impel::page {

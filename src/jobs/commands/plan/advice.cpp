@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "base/format.h"
-#include "jobs/choice/timing.h"
 #include "jobs/commands/plan/cluster.h"
 
 namespace impel::planning {
@@ -112,7 +111,7 @@ std::string verdict_on(const PlanReport& report, const PlanJob& job) {
                                     name_with_count(best));
   const auto cpu = std::ranges::find(report.ranking, "cpu", &Estimate::device);
   if (cpu == report.ranking.end()) return verdict;
-  if (!cpu->fits) return verdict + "  The job does not fit in this machine's memory.";
+  if (!cpu->fits) return verdict + " The job does not fit in this machine's memory.";
   const bool is_enough =
       cpu->within_limits && cpu->total_seconds <= job.deadline.value_or(kShortJob);
   return fmt::format("{} This machine's CPU {} {}.", verdict,

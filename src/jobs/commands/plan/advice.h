@@ -1,6 +1,6 @@
 // What a plan means, in words.
 #pragma once
-#include "impel/plan.h"
+#include "impel/commands.h"
 
 namespace impel::planning {
 

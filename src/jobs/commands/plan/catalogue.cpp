@@ -3,8 +3,8 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
-#include <cctype>
 
+#include "base/ascii.h"
 #include "base/files.h"
 #include "base/spelling.h"
 #include "text/field.h"
@@ -43,8 +43,7 @@ constexpr double kLargestFigure = 1e7;
 
 std::string plain_name(std::string name) {
   std::ranges::replace_if(name, [](char letter) { return letter == ' ' || letter == '_'; }, '-');
-  for (char& letter : name) letter = static_cast<char>(std::tolower(static_cast<uint8_t>(letter)));
-  return name;
+  return lower_case(name);
 }
 
 void read_figure(std::string_view key, const text::Field& field, Card& card) {

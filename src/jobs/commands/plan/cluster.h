@@ -2,7 +2,7 @@
 #pragma once
 #include <span>
 
-#include "impel/plan.h"
+#include "impel/commands.h"
 #include "jobs/commands/plan/catalogue.h"
 
 namespace impel::planning {

@@ -1,6 +1,6 @@
 // The sections of a plan's page, as HTML. One that has nothing to show is empty.
 #pragma once
-#include "impel/plan.h"
+#include "impel/commands.h"
 
 namespace impel::page {
 
@@ -13,7 +13,7 @@ namespace impel::page {
 
 /// "NVIDIA H100 × 8".
 [[nodiscard]] std::string devices_text(const Estimate& estimate);
-/// "bf16, micro-batch 4, sharding: optimizer".
+/// "bf16, micro-batch 4, sharded optimizer".
 [[nodiscard]] std::string setup_text(const Estimate& estimate);
 
 }  // namespace impel::page

@@ -1,4 +1,4 @@
-#include "impel/profile.h"
+#include "impel/commands/profile.h"
 
 #include <algorithm>
 #include <numeric>

@@ -1,6 +1,6 @@
 // A device as the planner sees it, whether it is here or in the catalogue.
 #pragma once
-#include "impel/plan.h"
+#include "impel/commands.h"
 #include "jobs/commands/plan/cluster.h"
 
 namespace impel::planning {

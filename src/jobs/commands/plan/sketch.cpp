@@ -25,10 +25,7 @@ constexpr size_t kMostSampledBatches = 64;
 constexpr double kMostSamplingSeconds = 0.3;
 
 int64_t bytes_in(const nn::NamedVariables& variables) {
-  int64_t bytes = 0;
-  for (const auto& [name, variable] : distributed::held(nn::without_repeats(variables)))
-    bytes += variable.type().bytes();
-  return bytes;
+  return variable_bytes(distributed::held(nn::without_repeats(variables)));
 }
 
 TrainJob without_weights(TrainJob job) {
@@ -72,7 +69,7 @@ ProcessGroup absent_neighbours(int64_t size) {
 
 Sketch::Sketch(const PlanJob& job) : mode_(job.mode), parallel_(job.work.options.parallel) {
   const UseGenerator random{Generator(0)};
-  if (job.work.data.empty()) {
+  if (job.work.data.empty() && job.work.arrays.empty()) {
     take_shapes(job);
   } else if (job.mode != "train" || job.length) {
     fail("--mode and --seq-len are for a plan without --data; with it, use --max-length");

@@ -1,7 +1,7 @@
 // A job's model and shapes, from which its step can be compiled for any device, batch and ranks.
 #pragma once
 #include "distributed/layout.h"
-#include "impel/plan.h"
+#include "impel/commands.h"
 #include "jobs/commands/course.h"
 #include "jobs/commands/plan/cluster.h"
 #include "jobs/commands/subject.h"

@@ -155,9 +155,8 @@ class Curator {
 }  // namespace
 
 Exhibits gather_exhibits(const Course& course, const TrainPlan& plan, const Execution& execution) {
-  const CompileOptions options =
-      options_for({plan.device, "", plan.precision, plan.deterministic}, {});
-  const UseDevice host(host_of(plan.device));
+  const CompileOptions options = options_for(plan.placement, {});
+  const UseDevice host(host_of(plan.placement.device));
   if (course.write_samples) return {.texts = course.write_samples(execution)};
   if (course.setup.labels.empty()) return {};
 

@@ -45,17 +45,16 @@ std::string result_tiles(const RunStory& story) {
 
 std::string run_headline(const RunStory& story) {
   const TrainSetup& setup = story.setup;
-  std::string html = fmt::format(R"(<header>
-<p class="note"><code>impel train</code> {}</p>
+  std::string html = fmt::format(
+      R"(<header>
+<p class="note"><code>impel train</code></p>
 <h1>{} <span class="muted">on</span> {} {}</h1>
 <p class="lead">{} of {}; {} {}.</p>
 {})",
-                                 svg::escaped(setup.folder.string()), svg::escaped(story.job.model),
-                                 svg::escaped(story.job.data.string()), status_tag(story),
-                                 counted(setup.train_samples, "sample", "samples"),
-                                 svg::escaped(setup.samples), figure(setup.validation_samples),
-                                 setup.held_out ? "more held out for validation" : "for validation",
-                                 result_tiles(story));
+      svg::escaped(story.job.model), svg::escaped(data_name(story.job)), status_tag(story),
+      counted(setup.train_samples, "sample", "samples"), svg::escaped(setup.samples),
+      figure(setup.validation_samples),
+      setup.held_out ? "more held out for validation" : "for validation", result_tiles(story));
   if (!story.failure.empty())
     html += fmt::format("<p class=\"caveat\">{}</p>\n", svg::escaped(story.failure));
   return html + "</header>\n";
@@ -72,10 +71,11 @@ std::string settings_section(const RunStory& story) {
                                 setup.schedule, setup.learning_rate, job.weight_decay.value_or(0))},
       {"Kept", job.options.keep_best ? "the best epoch by " + plan.monitor : "the last epoch"},
       {"Device",
-       fmt::format(
-           "{}{}, {}, {}", plan.device.name(),
-           plan.device.is_gpu() ? "" : ", " + counted(plan.device.threads(), "thread", "threads"),
-           name_of(plan.precision), counted(plan.ranks, "rank", "ranks"))},
+       fmt::format("{}{}, {}, {}", plan.placement.device.name(),
+                   plan.placement.device.is_gpu()
+                       ? ""
+                       : ", " + counted(plan.placement.device.threads(), "thread", "threads"),
+                   name_of(plan.placement.precision), counted(plan.ranks, "rank", "ranks"))},
       {"Impel", std::string(version())}};
   std::string rows;
   for (const auto& [name, value] : settings) {
@@ -110,7 +110,7 @@ std::string run_page(const RunStory& story) {
                                   story.setup.task == "segment");
   }
   return document(
-      svg::escaped(story.setup.folder.string()),
+      svg::escaped(story.job.model + " on " + data_name(story.job)),
       fmt::format("{}<main>\n<div class=\"pair\">\n{}{}</div>\n{}{}<div "
                   "class=\"pair\">\n{}</div>\n{}</main>\n",
                   run_headline(story), learning_curves(story), number_scatter(story.exhibits),

@@ -2,8 +2,6 @@
 
 #include <fmt/core.h>
 
-#include "jobs/commands/text/jobs.h"
-
 namespace impel {
 
 void Reporter::count_step() {
@@ -31,7 +29,7 @@ void Reporter::write(const TrainResult* result, std::string_view failure) try {
     try {
       story.exhibits = gather_exhibits(
           course_, *plan_,
-          execution_on(plan_->device, plan_->precision, {.threads = plan_->device.threads()}));
+          execution_on(plan_->placement, {.threads = plan_->placement.device.threads()}));
     } catch (const std::exception& error) {
       if (job_.on_notice)
         job_.on_notice(fmt::format("the report has no samples: {}", error.what()));

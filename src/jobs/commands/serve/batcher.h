@@ -1,6 +1,7 @@
 // Runs the samples that are waiting as one batch. It never waits for more, so an idle server
 // answers at once, and a busy one in larger batches.
 #pragma once
+#include "jobs/commands/predictor.h"
 #include "jobs/commands/serve/queue.h"
 
 namespace impel::serve {
@@ -48,9 +49,6 @@ class Batcher {
   Device device_ = default_device();
   Function run_;
 };
-
-/// A device is chosen as for so many runs.
-inline constexpr int64_t kManyRuns = 100'000;
 
 /// Each size of batch costs a program, so they are powers of two, or `most`.
 [[nodiscard]] int64_t rows_for(int64_t samples, int64_t most);

@@ -7,7 +7,7 @@
 
 #include "base/function_ref.h"
 #include "formats/http/listener.h"
-#include "impel/serve.h"
+#include "impel/commands.h"
 #include "jobs/commands/serve/metrics.h"
 #include "jobs/running.h"
 

@@ -1,6 +1,6 @@
 // The server's life: the calling thread runs the model, one more listens, and a third watches for
 // the end.
-#include "impel/serve.h"
+#include "impel/commands/serve.h"
 
 #include <cstring>
 #include <thread>

@@ -23,6 +23,13 @@ std::string value_at(const SweepAxis& axis, double chance) {
   return rounded >= axis.low && rounded <= axis.high ? text : fmt::format("{}", value);
 }
 
+// The root of x^(dimensions + 1) = x + 1. No ratio of its first powers is near a simple fraction.
+double golden_ratio(size_t dimensions) {
+  double root = 2;
+  for (int i = 0; i < 64; ++i) root = std::pow(1 + root, 1 / static_cast<double>(dimensions + 1));
+  return root;
+}
+
 }  // namespace
 
 void check_axes(const std::vector<SweepAxis>& axes) {
@@ -49,16 +56,21 @@ std::vector<SweepAxis> usual_axes(double learning_rate, int64_t batch_size) {
           batches};
 }
 
+// Each axis goes round [0, 1) in strides of its own, from a random start. That fills the space
+// evenly, where a few dozen independent draws would cluster in some parts and miss others.
 std::vector<TrialSettings> draw(const std::vector<SweepAxis>& axes, int64_t count, uint64_t seed) {
   constexpr int64_t kTriesForEach = 100;
+  const double ratio = golden_ratio(axes.size());
   std::vector<TrialSettings> drawn;
   std::set<TrialSettings> seen;
-  uint64_t counter = 0;
-  for (int64_t tries = 0; std::ssize(drawn) < count && tries < kTriesForEach * count; ++tries) {
+  for (int64_t turn = 0; std::ssize(drawn) < count && turn < kTriesForEach * count; ++turn) {
     TrialSettings settings;
-    for (const SweepAxis& axis : axes) {
-      settings[axis.name] =
-          value_at(axis, static_cast<double>(random_bits(seed, counter++) >> 11) * 0x1p-53);
+    double stride = 1;
+    for (size_t i = 0; i < axes.size(); ++i) {
+      stride /= ratio;
+      const double start = static_cast<double>(random_bits(seed, i) >> 11) * 0x1p-53;
+      settings[axes[i].name] =
+          value_at(axes[i], std::fmod(start + static_cast<double>(turn) * stride, 1));
     }
     if (seen.insert(settings).second) drawn.push_back(std::move(settings));
   }

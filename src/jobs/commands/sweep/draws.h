@@ -1,6 +1,6 @@
 // Choosing the settings to try.
 #pragma once
-#include "impel/sweep.h"
+#include "impel/commands/sweep.h"
 
 namespace impel::sweep {
 

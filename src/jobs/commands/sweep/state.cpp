@@ -12,7 +12,7 @@
 
 namespace impel {
 
-std::string_view name_of(Trial::State state) {
+std::string_view name_of(SweepTrial::State state) {
   constexpr std::array kNames{"waiting", "scored", "diverged", "failed"};
   return kNames.at(static_cast<size_t>(state));
 }
@@ -23,7 +23,7 @@ namespace {
 std::string table_of(const State& state) {
   std::set<std::string> settings;
   std::set<std::string> scores;
-  for (const Trial& trial : state.trials) {
+  for (const SweepTrial& trial : state.trials) {
     for (const auto& [name, value] : trial.settings) settings.insert(name);
     for (const auto& [name, value] : trial.scores) scores.insert(name);
   }
@@ -32,7 +32,7 @@ std::string table_of(const State& state) {
   for (const std::string& name : scores) head.push_back("val_" + name);
   head.emplace_back("failure");
   std::string table = data::csv_line(head);
-  for (Trial trial : state.ranking()) {
+  for (SweepTrial trial : state.ranking()) {
     std::vector cells{fmt::to_string(trial.number), std::string(name_of(trial.state)),
                       fmt::to_string(trial.round), fmt::to_string(trial.steps),
                       fmt::format("{:.1f}", trial.seconds)};
@@ -46,10 +46,10 @@ std::string table_of(const State& state) {
   return table;
 }
 
-Trial trial_in(const Json& json, int64_t number) {
-  Trial trial{number, json.at("settings")};
+SweepTrial trial_in(const Json& json, int64_t number) {
+  SweepTrial trial{number, json.at("settings")};
   while (name_of(trial.state) != json.at("state").get<std::string>()) {
-    trial.state = static_cast<Trial::State>(static_cast<int>(trial.state) + 1);
+    trial.state = static_cast<SweepTrial::State>(static_cast<int>(trial.state) + 1);
   }
   trial.round = json.at("round");
   trial.steps = json.at("steps");
@@ -62,9 +62,9 @@ Trial trial_in(const Json& json, int64_t number) {
 
 }  // namespace
 
-std::vector<Trial> State::ranking() const {
-  std::vector<Trial> ranked = trials;
-  std::ranges::stable_sort(ranked, std::greater(), [&](const Trial& trial) {
+std::vector<SweepTrial> State::ranking() const {
+  std::vector<SweepTrial> ranked = trials;
+  std::ranges::stable_sort(ranked, std::greater(), [&](const SweepTrial& trial) {
     const auto found = trial.scores.find(monitor);
     const bool is_scored = found != trial.scores.end() && !std::isnan(found->second);
     return std::tuple(is_scored, trial.round,
@@ -88,7 +88,7 @@ void save_state(const State& state, const Path& folder) {
             {"definition", Json::parse(state.definition)},
             {"monitor", state.monitor},
             {"higher_is_better", state.higher_is_better}};
-  for (const Trial& trial : state.trials) {
+  for (const SweepTrial& trial : state.trials) {
     json["trials"].push_back({{"settings", trial.settings},
                               {"state", name_of(trial.state)},
                               {"round", trial.round},

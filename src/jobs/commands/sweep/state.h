@@ -1,7 +1,7 @@
 // What a sweep has done, as it is kept in sweep.json and shown in trials.csv.
 #pragma once
 #include "base/files.h"
-#include "impel/sweep.h"
+#include "impel/commands/sweep.h"
 
 namespace impel::sweep {
 
@@ -11,10 +11,10 @@ struct State {
   std::string definition;  ///< Of the job, as JSON.
   std::string monitor;
   bool higher_is_better = false;
-  std::vector<Trial> trials;  ///< By number.
+  std::vector<SweepTrial> trials;  ///< By number.
 
   /// Those that got furthest first, and among them the best.
-  [[nodiscard]] std::vector<Trial> ranking() const;
+  [[nodiscard]] std::vector<SweepTrial> ranking() const;
 };
 
 [[nodiscard]] std::string definition_of(const SweepJob& job);

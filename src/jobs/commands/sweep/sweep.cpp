@@ -1,7 +1,7 @@
 // Each round runs its trials from the start, three times as long as the last did, and keeps the
 // best third. A short run has a whole schedule of its own, so it is judged once its rate has come
 // down.
-#include "impel/sweep.h"
+#include "impel/commands/sweep.h"
 
 #include <algorithm>
 #include <cmath>
@@ -80,8 +80,8 @@ class Sweeper {
 
  private:
   [[nodiscard]] int64_t rounds() const { return rounds_for(std::ssize(state_.trials) - 1); }
-  [[nodiscard]] bool is_complete(const Trial& trial) const {
-    return trial.state == Trial::State::Scored && trial.round == rounds();
+  [[nodiscard]] bool is_complete(const SweepTrial& trial) const {
+    return trial.state == SweepTrial::State::Scored && trial.round == rounds();
   }
   [[nodiscard]] Path folder_for(int64_t number, int64_t round) const {
     return folder_ / "trials" / (number == 0 ? "0" : fmt::format("{}-{}", number, round));
@@ -101,7 +101,7 @@ class Sweeper {
       if (axes.empty()) axes = sweep::usual_axes(rate, plan.batch_size);
       sweep::save_state(state_, folder_);
     };
-    Trial given;
+    SweepTrial given;
     if (!attempt([&] { return job; }, 1, given)) return false;
     for (TrialSettings& settings : sweep::draw(axes, job_.trials, job_.seed)) {
       state_.trials.push_back({std::ssize(state_.trials), std::move(settings)});
@@ -113,7 +113,7 @@ class Sweeper {
 
   bool run_rounds() {
     for (int64_t round = 1; round <= rounds(); ++round) {
-      for (Trial trial : entrants(round)) {
+      for (SweepTrial trial : entrants(round)) {
         const auto make_job = [&] {
           TrainJob job = job_.job_for(trial.settings);
           job.report = job.report && round == rounds();
@@ -129,14 +129,14 @@ class Sweeper {
   }
 
   // Those that have yet to run in it.
-  [[nodiscard]] std::vector<Trial> entrants(int64_t round) const {
+  [[nodiscard]] std::vector<SweepTrial> entrants(int64_t round) const {
     int64_t places = std::ssize(state_.trials) - 1;
     for (int64_t i = 1; i < round; ++i) places = ceil_div(places, kCut);
-    std::vector<Trial> waiting;
-    for (const Trial& trial : state_.ranking()) {
+    std::vector<SweepTrial> waiting;
+    for (const SweepTrial& trial : state_.ranking()) {
       if (trial.number == 0) continue;
       if (trial.round >= round) --places;
-      if (trial.round == round - 1 && (round == 1 || trial.state == Trial::State::Scored))
+      if (trial.round == round - 1 && (round == 1 || trial.state == SweepTrial::State::Scored))
         waiting.push_back(trial);
     }
     waiting.resize(std::clamp<int64_t>(places, 0, std::ssize(waiting)));
@@ -144,7 +144,7 @@ class Sweeper {
   }
 
   // False if it is cancelled.
-  bool attempt(const std::function<TrainJob()>& make_job, double share, Trial& trial) const {
+  bool attempt(const std::function<TrainJob()>& make_job, double share, SweepTrial& trial) const {
     if (job_.cancelled && job_.cancelled()) return false;
     trial.scores.clear();
     trial.steps = 0;
@@ -156,23 +156,25 @@ class Sweeper {
       job.options.cancelled = job_.cancelled;
       const TrainResult result = run_share_of(job, share).result;
       if (result.ending == Ending::Cancelled) return false;
-      trial.state = Trial::State::Scored;
+      trial.state = SweepTrial::State::Scored;
       trial.steps = result.steps;
       trial.scores = result.validation.value().metrics;
       trial.scores["loss"] = result.validation.value().loss;
+    } catch (const Cancelled&) {
+      return false;
     } catch (const Diverged& error) {
-      trial.state = Trial::State::Diverged;
+      trial.state = SweepTrial::State::Diverged;
       trial.failure = error.what();
     } catch (const Error& error) {
       if (trial.number == 0) throw;
-      trial.state = Trial::State::Failed;
+      trial.state = SweepTrial::State::Failed;
       trial.failure = error.what();
     }
     trial.seconds += seconds_since(start);
     return true;
   }
 
-  void record(const Trial& trial) {
+  void record(const SweepTrial& trial) {
     state_.trials[trial.number] = trial;
     sweep::save_state(state_, folder_);
     tidy();
@@ -183,12 +185,13 @@ class Sweeper {
   void tidy() const try {
     namespace fs = std::filesystem;
     if (state_.trials.size() == 1) return;
-    const Trial best = state_.ranking()[0];
+    const SweepTrial best = state_.ranking()[0];
     if (const Path own = folder_for(best.number, best.round); is_complete(best) && is_folder(own)) {
       fs::remove_all(folder_ / "best");
       fs::rename(own, folder_ / "best");
     }
-    for (const Trial& trial : state_.trials) fs::remove_all(folder_for(trial.number, trial.round));
+    for (const SweepTrial& trial : state_.trials)
+      fs::remove_all(folder_for(trial.number, trial.round));
     std::error_code not_empty;
     fs::remove(folder_ / "trials", not_empty);
   } catch (const std::filesystem::filesystem_error& error) {

@@ -5,6 +5,7 @@
 #include "base/fail.h"
 #include "base/format.h"
 #include "data/text/corpus.h"
+#include "jobs/commands/data_files.h"
 #include "jobs/commands/onnx/imported.h"
 #include "jobs/commands/table/jobs.h"
 #include "jobs/commands/table/table_model.h"
@@ -23,22 +24,6 @@ Recipe table_recipe(int64_t rows, bool is_tuning) {
           .decays_only_matrices = true,
           .epochs = std::clamp<int64_t>(5'000'000 / rows, 5, 40),
           .batch_size = batch_size};
-}
-
-// The training file, and the one to validate on if there is one.
-std::pair<Path, Path> table_files(const TrainJob& job) {
-  const Path own = data::find_part(job.data, data::Part::Train);
-  const Path within = job.validation.empty() && !own.empty() ? job.data : job.validation;
-  const Path validation = data::find_part(within, data::Part::Validation);
-  return {own.empty() ? job.data : own, validation.empty() ? job.validation : validation};
-}
-
-std::vector<std::string> labels_asked(const TrainJob& job) {
-  if (!job.labels.empty() || !job.classes) return job.labels;
-  if (*job.classes < 2 || *job.classes > 1 << 20) fail("there cannot be {} classes", *job.classes);
-  std::vector<std::string> numbers(*job.classes);
-  for (size_t i = 0; i < numbers.size(); ++i) numbers[i] = std::to_string(i);
-  return numbers;
 }
 
 std::pair<TableModel, Split> start_afresh(const TrainJob& job, const Path& train,
@@ -85,7 +70,7 @@ bool trains_on_table(const TrainJob& job) {
       job.model == "mlp" ||
       (is_onnx_model(job.model) && kind_of_onnx(job.model) == ModelKind::Classifier &&
        Imported(job.model, nullptr).sample().size() == 1);
-  if (!takes_vectors) return holds_table_model(job.model);
+  if (!takes_vectors) return !is_built_in(job.model) && holds_table_model(job.model);
   return !job.text.target.empty() || data::is_named_as_table(job.data) ||
          data::is_named_as_table(data::find_part(job.data, data::Part::Train));
 }
@@ -96,8 +81,8 @@ Course table_course(const TrainJob& job) {
       !job.tokenizer.empty()) {
     fail("{}: takes a table, but LoRA, sizes and a tokenizer are for language models", job.model);
   }
-  const bool is_tuning = kind_of(job.model, job.hub) == ModelKind::Table;
-  const auto [train, validation] = table_files(job);
+  const bool is_tuning = kind_to_train(job.model, job.hub) == ModelKind::Table;
+  const auto [train, validation] = files_to_train_on(job);
   const auto [table, split] = (is_tuning ? start_from_saved : start_afresh)(job, train, validation);
   Recipe recipe = table_recipe(split.train->size(), is_tuning);
   if (is_onnx) {

@@ -13,7 +13,5 @@ namespace impel {
 
 [[nodiscard]] Course table_course(const TrainJob& job);
 [[nodiscard]] Evaluation eval_table(const EvalJob& job);
-void predict_table(const PredictJob& job,
-                   const std::function<void(const Prediction&)>& on_prediction);
 
 }  // namespace impel

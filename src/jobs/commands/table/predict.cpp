@@ -7,7 +7,7 @@
 #include "data/table/csv.h"
 #include "data/table/features/encoding.h"
 #include "impel/loader.h"
-#include "jobs/commands/table/jobs.h"
+#include "jobs/commands/predictor.h"
 #include "jobs/commands/table/table_model.h"
 #include "jobs/running.h"
 
@@ -74,20 +74,20 @@ Prediction predict_row(const TableModel& model, const TableInput& input, const d
   return prediction;
 }
 
-std::vector<TableInput> read_tables(const PredictJob& job, const TableEncoder& encoder) {
+std::vector<TableInput> read_tables(const PredictInputs& given, const PredictJob& job,
+                                    const TableEncoder& encoder) {
   std::vector<TableInput> inputs;
-  for (const Path& path : job.inputs) {
+  for (const Path& path : given.files) {
     std::error_code absent;
-    if (std::filesystem::equivalent(path, job.out, absent)) {
-      fail("{}: is an input. Choose another --out.", job.out.string());
+    if (std::filesystem::equivalent(path, given.out, absent)) {
+      fail("{}: is an input. Choose another --out.", given.out.string());
     }
     try {
       Table table = data::open_table(path, data::TableEncoding::of(encoder));
       DatasetPtr rows = encode_rows(table, encoder, {}, job.on_notice);
       inputs.push_back({std::move(table), std::move(rows)});
     } catch (const Error& error) {
-      if (!job.on_unreadable) throw;
-      job.on_unreadable(error);
+      pass_over(job, error);
     }
   }
   return inputs;
@@ -107,38 +107,48 @@ Workload plan_rows(const TableModel& model, const std::vector<TableInput>& input
             program.argument_bytes - batch.bytes()}}};
 }
 
-}  // namespace
+class TablePredictor final : public Predictor {
+ public:
+  explicit TablePredictor(const PredictJob& job)
+      : job_(job),
+        batch_size_(batch_size_of(job.options, kRowsAtOnce)),
+        model_(TableModel::load(job.model, job.text)) {
+    model_.model->set_training(false);
+  }
 
-void predict_table(const PredictJob& job,
-                   const std::function<void(const Prediction&)>& on_prediction) {
-  if (job.embed) fail("{}: takes tables, which Impel does not embed", job.model);
-  if (!job.texts.empty())
-    fail("{}: there is no such file, and the model takes tables", job.texts[0]);
-  const int64_t batch_size = batch_size_of(job.options, kRowsAtOnce);
-  const TableModel model = TableModel::load(job.model, job.text);
-  model.model->set_training(false);
+  void run(const PredictInputs& given, Seat& seat, const OnPrediction& on_prediction) override;
+
+ private:
+  const PredictJob& job_;
+  int64_t batch_size_;
+  TableModel model_;
+  std::optional<Compiled<Tensor>> forward_;
+};
+
+void TablePredictor::run(const PredictInputs& given, Seat& seat,
+                         const OnPrediction& on_prediction) {
   std::optional<AtomicFile> out;
-  if (!job.out.empty()) out.emplace(job.out);
-  std::vector<TableInput> inputs = read_tables(job, model.encoder);
+  if (!given.out.empty()) out.emplace(given.out);
+  std::vector<TableInput> inputs = read_tables(given, job_, model_.encoder);
   if (inputs.empty()) return;
 
-  const Execution& execution = job.options.execution;
-  const Placement placement = place(execution, [&](const CompileOptions& options) {
-    return plan_rows(model, inputs, batch_size, options);
+  const CompileOptions& options = seat.take([&](const CompileOptions& candidate) {
+    return plan_rows(model_, inputs, batch_size_, candidate);
   });
-  const UseDevice host(host_of(placement.device));
-  const auto forward = compile_table_model(model, options_for(placement, execution));
-  const size_t width = model.outputs().size();
-  std::string header = csv_header(join_columns(inputs), model);
+  const UseDevice host(host_of(options.device.value()));
+  if (!forward_) forward_ = compile_table_model(model_, options);
+  const size_t width = model_.outputs().size();
+  std::string header = csv_header(join_columns(inputs), model_);
   for (const TableInput& input : inputs) {
-    Loader loader(input.rows, {.batch_size = batch_size, .shuffle = false});
+    Loader loader(input.rows, {.batch_size = batch_size_, .shuffle = false});
     auto row = input.table.rows.begin();
     while (const std::optional<Tensors> batch = loader.next()) {
-      const std::vector<float> outputs = forward(*batch).to_vector();
+      check_cancelled(job_.options);
+      const std::vector<float> outputs = (*forward_)(*batch).to_vector();
       std::string lines;
       for (size_t at = 0; at < outputs.size(); at += width) {
         Prediction prediction =
-            predict_row(model, input, *row++, std::span(outputs).subspan(at, width));
+            predict_row(model_, input, *row++, std::span(outputs).subspan(at, width));
         prediction.csv.insert(0, std::exchange(header, ""));
         lines += prediction.csv;
         on_prediction(prediction);
@@ -147,6 +157,13 @@ void predict_table(const PredictJob& job,
     }
   }
   if (out) out->commit();
+}
+
+}  // namespace
+
+std::unique_ptr<Predictor> table_predictor(const PredictJob& job) {
+  if (job.embed) fail("{}: takes tables, which Impel does not embed", job.model);
+  return std::make_unique<TablePredictor>(job);
 }
 
 }  // namespace impel

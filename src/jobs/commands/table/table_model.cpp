@@ -8,9 +8,9 @@
 #include "data/table/features/encoding.h"
 #include "impel/ops.h"
 #include "impel/random.h"
+#include "jobs/commands/data_files.h"
 #include "jobs/commands/onnx/imported.h"
 #include "jobs/commands/table/jobs.h"
-#include "jobs/commands/text/jobs.h"
 #include "jobs/running.h"
 #include "text/field.h"
 
@@ -79,7 +79,7 @@ TableModel::TableModel(TableEncoder fitted, const std::shared_ptr<Imported>& gra
   graph->settle_labels(graph->has_one_score ? 2 : outputs);
   // Impel's exports give numbers in the target's own units.
   if (!classifies() && graph->graph.info().outputs.front().name == "values" &&
-      graph->graph.info().metadata.contains("impel.preprocessing")) {
+      graph->graph.info().metadata.contains(kPreprocessingKey)) {
     graph->output_mean = data::TableEncoding::of(encoder).target.mean;
     graph->output_deviation = data::TableEncoding::of(encoder).target.deviation;
   }
@@ -142,7 +142,6 @@ bool holds_table_model(const std::filesystem::path& folder) {
 }
 
 Evaluation eval_table(const EvalJob& job) {
-  if (job.beams != 1) fail("--beams is for translation");
   const TableModel table = TableModel::load(job.model, job.text);
   const Path path = data_to_score(job.data);
   if (path != job.data && job.on_notice) job.on_notice("data    " + path.string());

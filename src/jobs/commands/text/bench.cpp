@@ -1,6 +1,7 @@
 #include "base/fail.h"
 #include "impel/ops.h"
 #include "impel/random.h"
+#include "jobs/commands/model_names.h"
 #include "jobs/commands/subject.h"
 #include "jobs/commands/text/jobs.h"
 #include "jobs/commands/text/presets.h"
@@ -14,7 +15,7 @@ constexpr int64_t kBenchLength = 128;
 
 // An encoder sorts texts into two classes.
 LanguageModel model_for(const BenchJob& job) {
-  const Preset* preset = is_folder(job.model) ? nullptr : find_preset(job.model);
+  const Preset* preset = is_built_in(job.model) ? find_preset(job.model) : nullptr;
   LanguageModelOptions options{.hub = job.hub};
   const TransformerKind structure =
       preset != nullptr ? preset->structure : language::peek(job.model, job.hub).structure;

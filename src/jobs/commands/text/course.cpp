@@ -4,8 +4,11 @@
 #include "base/format.h"
 #include "data/text/labels.h"
 #include "impel/ops.h"
+#include "jobs/commands/data_files.h"
+#include "jobs/commands/model_names.h"
 #include "jobs/commands/text/jobs.h"
 #include "jobs/commands/text/presets.h"
+#include "jobs/placement.h"
 #include "models/language/model.h"
 
 namespace impel {
@@ -22,15 +25,7 @@ std::vector<std::string> labels_for(const TrainJob& job, const Corpus& corpus,
     if (job.classes) fail("the task {} has no labels or classes", name_of(corpus.task));
     return {};
   }
-  if (!job.labels.empty()) return job.labels;
-  if (job.classes) {
-    if (*job.classes < 2 || *job.classes > 1 << 20)
-      fail("there cannot be {} classes", *job.classes);
-    std::vector<std::string> numbers;
-    numbers.reserve(*job.classes);
-    for (int64_t i = 0; i < *job.classes; ++i) numbers.push_back(std::to_string(i));
-    return numbers;
-  }
+  if (!job.labels.empty() || job.classes) return labels_asked(job);
   std::vector<std::string> found = data::find_labels(corpus);
   if (stored.head != head || (stored.scores != scores_for(corpus.task) && !stored.is_adapted)) {
     return found;
@@ -126,7 +121,7 @@ void conclude(const TrainJob& job, TextModel& text, const Corpora& corpora, Trai
                      validation_examples(corpora, job.options.seed),
                      {.beams = 1,
                       .batch_size = 32,
-                      .execution = execution_on(plan.device, plan.precision, job.options.execution),
+                      .execution = execution_on(plan.placement, job.options.execution),
                       .parallel = job.options.parallel,
                       .cancelled = job.options.cancelled},
                      report.result.validation.value());
@@ -136,17 +131,12 @@ void conclude(const TrainJob& job, TextModel& text, const Corpora& corpora, Trai
 }  // namespace
 
 Corpora read_corpora(const TrainJob& job, const data::Wish& wish) {
-  const Path own = data::find_part(job.data, data::Part::Train);
-  Corpora corpora{data::read_corpus(own.empty() ? job.data : own, wish)};
-  Path validation = job.validation.empty() && !own.empty() ? job.data : job.validation;
-  if (const Path part = data::find_part(validation, data::Part::Validation);
-      !part.empty() || job.validation.empty()) {
-    validation = part;
-  }
-  if (validation.empty()) return corpora;
+  const TrainingFiles files = files_to_train_on(job);
+  Corpora corpora{data::read_corpus(files.train, wish)};
+  if (files.validation.empty()) return corpora;
   const Corpus& train = corpora.train;
   corpora.validation =
-      data::read_corpus(validation, {{train.task}, job.text, train.text, train.target});
+      data::read_corpus(files.validation, {{train.task}, job.text, train.text, train.target});
   return corpora;
 }
 
@@ -167,7 +157,7 @@ data::Encoded encode_corpora(const TrainJob& job, const Corpora& corpora,
 
 Course text_course(const TrainJob& job) {
   std::optional<Preset> preset;
-  if (find_preset(job.model) != nullptr && !is_folder(job.model)) {
+  if (is_built_in(job.model)) {
     preset = resized(job.model, job.sizes, job.text.max_length);
   }
   const LanguageModelInfo stored = preset ? LanguageModelInfo{.structure = preset->structure}

@@ -1,14 +1,9 @@
 #include "base/fail.h"
+#include "jobs/commands/data_files.h"
 #include "jobs/commands/text/jobs.h"
+#include "jobs/placement.h"
 
 namespace impel {
-
-Path data_to_score(const Path& path) {
-  for (const data::Part part : {data::Part::Validation, data::Part::Test, data::Part::Train}) {
-    if (Path found = data::find_part(path, part); !found.empty()) return found;
-  }
-  return path;
-}
 
 Evaluation eval_text(const EvalJob& job) {
   TextModel text = load_text_model(job.model, {.hub = job.hub, .on_notice = job.on_notice});
@@ -37,12 +32,13 @@ Evaluation eval_text(const EvalJob& job) {
       evaluate(text.model, task_for(text, corpus.task), encoded.data.train, options);
   evaluation.labels = info.labels;
   if (corpus.task == data::TextTask::Translate) {
-    score_translations(
-        text, encoder, corpus.examples,
-        {.beams = job.beams,
-         .batch_size = options.batch_size,
-         .execution = execution_on(placement.device, placement.precision, options.execution)},
-        evaluation);
+    GenerateOptions writing;
+    writing.beams = job.beams;
+    writing.batch_size = options.batch_size;
+    writing.execution = execution_on(placement, options.execution);
+    writing.cancelled = options.cancelled;
+    score_translations(text, encoder, corpus.examples, writing, evaluation);
+    if (!evaluation.metrics.contains("bleu")) fail<Cancelled>("stopped while translating");
   }
   return evaluation;
 }

@@ -6,9 +6,6 @@
 
 namespace impel {
 
-/// Of a folder, its validation, test or training file, whichever comes first. Else `path` itself.
-[[nodiscard]] Path data_to_score(const Path& path);
-
 [[nodiscard]] Evaluation eval_text(const EvalJob& job);
 
 /// What `predict` needs of a model that reads whole texts. It keeps that model alive.
@@ -30,7 +27,6 @@ struct TextReader {
 };
 
 [[nodiscard]] TextReader text_reader(const PredictJob& job);
-void predict_text(const PredictJob& job, const std::function<void(const Prediction&)>& use);
 
 // In course.cpp.
 
@@ -95,8 +91,5 @@ void note_losses(const Notify& notify, const data::Corpus& corpus, const Dataset
 void score_translations(TextModel& text, const data::Encoder& encoder,
                         std::span<const data::Example> examples, GenerateOptions options,
                         Evaluation& evaluation);
-
-/// For going on where a job has been placed.
-[[nodiscard]] Execution execution_on(const Device& device, Precision precision, Execution asked);
 
 }  // namespace impel

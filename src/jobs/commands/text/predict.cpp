@@ -9,6 +9,7 @@
 #include "impel/onnx.h"
 #include "jobs/commands/model_names.h"
 #include "jobs/commands/onnx/jobs.h"
+#include "jobs/commands/predictor.h"
 #include "jobs/commands/text/jobs.h"
 #include "jobs/commands/text/readout.h"
 #include "jobs/running.h"
@@ -42,17 +43,17 @@ data::Corpus read_texts(const Path& path, const data::Wish& wish) {
   return corpus;
 }
 
-std::vector<data::Corpus> read_inputs(const PredictJob& job, const TextOptions& usual) {
+std::vector<data::Corpus> read_inputs(const PredictInputs& inputs, const PredictJob& job,
+                                      const TextOptions& usual) {
   std::vector<data::Corpus> corpora{{.name = "the texts"}};
-  for (const std::string& text : job.texts) {
+  for (const std::string& text : inputs.texts) {
     corpora[0].examples.push_back({std::ssize(corpora[0].examples) + 1, {text}});
   }
-  for (const Path& path : job.inputs) {
+  for (const Path& path : inputs.files) {
     try {
       corpora.push_back(read_texts(path, {.given = job.text, .usual_text = usual.text}));
     } catch (const Error& error) {
-      if (!job.on_unreadable) throw;
-      job.on_unreadable(error);
+      pass_over(job, error);
     }
   }
   return corpora;
@@ -70,16 +71,14 @@ TextModel load_for_prediction(const PredictJob& job) {
   return text;
 }
 
-class Predictor {
+class TextPredictor final : public Predictor {
  public:
-  Predictor(const PredictJob& job, const TextReader& reader)
+  explicit TextPredictor(const PredictJob& job)
       : job_(job),
-        reader_(reader),
-        encoder_(reader.encoder),
-        batch_size_(batch_size_of(job.options, kUsualBatchSize)) {}
+        batch_size_(batch_size_of(job.options, kUsualBatchSize)),
+        reader_(text_reader(job)) {}
 
-  void run(const std::vector<data::Corpus>& corpora,
-           const std::function<void(const Prediction&)>& use);
+  void run(const PredictInputs& inputs, Seat& seat, const OnPrediction& on_prediction) override;
 
  private:
   [[nodiscard]] Encoding encode(const data::Corpus& corpus, const data::Example& example) const;
@@ -91,21 +90,21 @@ class Predictor {
                                                 const Compiled<Tensor>& forward);
 
   const PredictJob& job_;
-  const TextReader& reader_;
-  const data::Encoder& encoder_;
   int64_t batch_size_;
+  TextReader reader_;
+  std::optional<Compiled<Tensor>> forward_;
   int64_t truncated_ = 0;
 };
 
-Encoding Predictor::encode(const data::Corpus& corpus, const data::Example& example) const try {
+Encoding TextPredictor::encode(const data::Corpus& corpus, const data::Example& example) const try {
   return reader_.encode(example.texts);
 } catch (const Error& error) {
   fail("{}: {}", corpus.place_of(example), error.what());
 }
 
-std::vector<Prediction> Predictor::predict(const data::Corpus& corpus,
-                                           std::span<const data::Example> examples,
-                                           const Compiled<Tensor>& forward) {
+std::vector<Prediction> TextPredictor::predict(const data::Corpus& corpus,
+                                               std::span<const data::Example> examples,
+                                               const Compiled<Tensor>& forward) {
   std::vector<Encoding> encodings;
   for (const data::Example& example : examples) {
     const Encoding& added = encodings.emplace_back(encode(corpus, example));
@@ -117,6 +116,7 @@ std::vector<Prediction> Predictor::predict(const data::Corpus& corpus,
 
   std::vector<Prediction> predictions(examples.size());
   for (size_t first = 0; first < order.size(); first += batch_size_) {
+    check_cancelled(job_.options);
     const auto batch =
         std::span(order).subspan(first, std::min<size_t>(batch_size_, order.size() - first));
     std::vector<const Encoding*> members;
@@ -134,8 +134,10 @@ std::vector<Prediction> Predictor::predict(const data::Corpus& corpus,
   return predictions;
 }
 
-void Predictor::run(const std::vector<data::Corpus>& corpora,
-                    const std::function<void(const Prediction&)>& use) {
+void TextPredictor::run(const PredictInputs& inputs, Seat& seat,
+                        const OnPrediction& on_prediction) {
+  const std::vector<data::Corpus> corpora = read_inputs(inputs, job_, reader_.usual);
+  truncated_ = 0;
   int64_t texts = 0;
   int64_t bytes = 0;
   for (const data::Corpus& corpus : corpora) {
@@ -143,27 +145,27 @@ void Predictor::run(const std::vector<data::Corpus>& corpora,
     for (const data::Example& example : corpus.examples) bytes += std::ssize(example.texts[0]);
   }
   if (texts == 0) return;
-  const Execution& execution = job_.options.execution;
-  const Placement placement = place(execution, [&](const CompileOptions& options) {
+  const int64_t max_length = reader_.encoder.max_length;
+  const CompileOptions& options = seat.take([&](const CompileOptions& candidate) {
     constexpr int64_t kBytesInAToken = 4;
-    const TensorType ids{
-        DType::I32, {data::bucket_for(bytes / texts / kBytesInAToken + 2, encoder_.max_length)}};
+    const TensorType ids{DType::I32,
+                         {data::bucket_for(bytes / texts / kBytesInAToken + 2, max_length)}};
     const auto types = batch_types({ids, {DType::I32, {}}, ids}, std::min(texts, batch_size_));
-    const ProgramInfo program = compiled(options).plan(types);
+    const ProgramInfo program = compiled(candidate).plan(types);
     const int64_t in = total_bytes(types);
     return Workload{{{program, ceil_div(texts, batch_size_), in, program.argument_bytes - in}}};
   });
-  const UseDevice host(host_of(placement.device));
-  const Compiled<Tensor> forward =
-      compiled(packing(options_for(placement, execution), texts / batch_size_));
+  const UseDevice host(host_of(options.device.value()));
+  if (!forward_) forward_ = compiled(packing(options, texts / batch_size_));
   for (const data::Corpus& corpus : corpora) {
     for (std::span<const data::Example> rest = corpus.examples; !rest.empty();) {
       const auto some = rest.first(std::min(rest.size(), kTextsAtOnce));
-      for (const Prediction& prediction : predict(corpus, some, forward)) use(prediction);
+      for (const Prediction& prediction : predict(corpus, some, *forward_))
+        on_prediction(prediction);
       rest = rest.subspan(some.size());
     }
   }
-  note_truncated(job_.on_notice, truncated_, texts, encoder_.max_length);
+  note_truncated(job_.on_notice, truncated_, texts, max_length);
 }
 
 }  // namespace
@@ -211,9 +213,8 @@ TextReader text_reader(const PredictJob& job) {
           std::bind_front(&Readout::read, readout)};
 }
 
-void predict_text(const PredictJob& job, const std::function<void(const Prediction&)>& use) {
-  const TextReader reader = text_reader(job);
-  Predictor(job, reader).run(read_inputs(job, reader.usual), use);
+std::unique_ptr<Predictor> text_predictor(const PredictJob& job) {
+  return std::make_unique<TextPredictor>(job);
 }
 
 }  // namespace impel

@@ -125,11 +125,4 @@ void score_translations(TextModel& text, const data::Encoder& encoder,
   evaluation.metrics["exact_match"] = same / static_cast<double>(examples.size());
 }
 
-Execution execution_on(const Device& device, Precision precision, Execution asked) {
-  asked.device = device.name();
-  asked.precision = name_of(precision);
-  asked.on_placed = nullptr;
-  return asked;
-}
-
 }  // namespace impel

@@ -7,6 +7,7 @@
 #include "base/fail.h"
 #include "ir/op_record.h"
 #include "tensor/trace.h"
+#include "tensor/watch.h"
 
 namespace impel::onnx::exporting {
 

@@ -1,7 +1,9 @@
 // What a job would take, from its compiled step. Link `impel::commands`; docs/plan.md has the
 // method.
 #pragma once
-#include "impel/commands.h"
+#include <array>
+
+#include "impel/commands/train.h"
 
 namespace impel {
 

@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "impel/device.h"
+#include "impel/notify.h"
 #include "impel/task.h"
 
 namespace impel {
@@ -25,7 +26,7 @@ struct MatmulBenchJob {
   /// If not empty, where `chart_of` the report is written.
   std::filesystem::path chart;
   /// Told at once of what is refused, and beforehand of what will take a while.
-  std::function<void(const std::string&)> on_note;
+  Notify on_notice;
 };
 
 /// One product of one size on one device. Times are in seconds, for one call.

@@ -1,12 +1,14 @@
 // A model behind HTTP. Link `impel::commands`; docs/serving.md has the routes.
 #pragma once
-#include "impel/commands.h"
+#include "impel/hub.h"
+#include "impel/nn/quantize.h"
+#include "impel/task.h"
 
 namespace impel {
 
 struct ServeJob {
-  std::string
-      model;  ///< A folder or a hub id, served as `predict` or `generate` would; or an ONNX file.
+  /// A folder or a hub id, served as `predict` or `generate` would; or an ONNX file.
+  std::string model;
   std::string name;  ///< That clients ask for. By default the hub id, or the last part of the path.
   std::string host = "127.0.0.1";
   int port = 8000;      ///< 0 takes any that is free.

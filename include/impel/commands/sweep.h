@@ -1,6 +1,6 @@
 // Random search with successive halving. Link `impel::commands`; docs/sweeps.md has the method.
 #pragma once
-#include "impel/commands.h"
+#include "impel/commands/train.h"
 
 namespace impel {
 
@@ -18,7 +18,7 @@ struct SweepAxis {
 using TrialSettings = std::map<std::string, std::string>;
 
 /// One setting's latest run.
-struct Trial {
+struct SweepTrial {
   enum class State : uint8_t { Waiting, Scored, Diverged, Failed };
 
   int64_t number = 0;  ///< 0 is the job as it was given, which has no settings.
@@ -31,14 +31,14 @@ struct Trial {
   std::string failure;
 };
 
-[[nodiscard]] std::string_view name_of(Trial::State state);
+[[nodiscard]] std::string_view name_of(SweepTrial::State state);
 
 struct SweepReport {
   bool is_finished = false;
   int64_t rounds = 0;
   std::string monitor;  ///< The score that ranks the trials.
   /// Those that got furthest come first, and among them the best. So the first is the winner.
-  std::vector<Trial> trials;
+  std::vector<SweepTrial> trials;
   std::filesystem::path best;  ///< The winner's folder.
 };
 
@@ -55,7 +55,7 @@ struct SweepJob {
   std::vector<std::string> arguments;
   std::function<void(const std::filesystem::path& folder)> on_start;
   /// Called after each run.
-  std::function<void(const Trial&, int64_t rounds)> on_trial;
+  std::function<void(const SweepTrial&, int64_t rounds)> on_trial;
   std::function<bool()> cancelled;
 };
 
