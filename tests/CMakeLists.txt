@@ -113,6 +113,14 @@ if(IMPEL_INSTALL AND NOT IMPEL_SANITIZE AND NOT CMAKE_CROSSCOMPILING)
   add_test(NAME package COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/package/check ${PROJECT_BINARY_DIR})
 endif()
 
+if(IMPEL_PYTHON)
+  add_subdirectory(manual)
+  add_test(NAME python COMMAND ${IMPEL_TEST_PYTHON} -m pytest --quiet -p no:cacheprovider python
+    WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
+  set_tests_properties(python PROPERTIES ENVIRONMENT
+    "PYTHONPATH=${PROJECT_BINARY_DIR}/python;IMPEL_SNIPPETS=$<TARGET_FILE:manual_snippets>")
+endif()
+
 add_subdirectory(cuda)
 if(TARGET impel_cuda_headers)
   add_subdirectory(simulator)

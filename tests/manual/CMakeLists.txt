@@ -1,0 +1,21 @@
+# Cuts each C++ block out of the manual, as PAGE_N.inc, for snippets.cpp to put in its setting.
+# tests/python/test_manual.py runs the program, among the files that the snippets name.
+file(GLOB pages CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/README.md ${PROJECT_SOURCE_DIR}/docs/*.md)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${pages})
+foreach(page IN LISTS pages)
+  cmake_path(GET page STEM name)
+  file(READ ${page} rest)
+  set(number 0)
+  while(rest MATCHES "```cpp\n([^`]*)```(.*)")
+    set(code "${CMAKE_MATCH_1}")
+    set(rest "${CMAKE_MATCH_2}")
+    math(EXPR number "${number} + 1")
+    string(REGEX REPLACE "#include [^\n]*" "" code "${code}")
+    file(CONFIGURE OUTPUT ${name}_${number}.inc CONTENT "@code@" @ONLY)
+  endwhile()
+endforeach()
+
+impel_program(manual_snippets snippets.cpp)
+target_include_directories(manual_snippets SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
+target_compile_options(manual_snippets PRIVATE -O0)
+target_link_libraries(manual_snippets PRIVATE impel::commands)
