@@ -33,12 +33,7 @@ class Call {
   /// Gives what `work` returns.
   auto run(const auto& work) {
     std::optional<decltype(work())> result;
-    try {
-      const nb::gil_scoped_release unlocked;
-      result.emplace(work());
-    } catch (const Error&) {
-      if (!raised_) throw;
-    }
+    without_gil([&] { result.emplace(work()); });
     if (raised_) std::rethrow_exception(raised_);
     return std::move(result).value();
   }
@@ -53,9 +48,17 @@ class Call {
   }
 
  private:
+  void without_gil(const std::function<void()>& work);
+  void drop_gil();
+  void take_gil();
+
+  PyThreadState* thread_ = nullptr;
   std::chrono::steady_clock::time_point next_look_;
   std::exception_ptr raised_;
 };
+
+/// For `atexit`: stops the jobs of daemon threads, and waits for them. Their runs are saved.
+void stop_all_calls();
 
 /// Has a job to train, score or predict write its notices and downloads to standard error, or not.
 void set_telling(HubOptions& hub, Notify& on_notice, bool quiet);

@@ -77,11 +77,18 @@ nb::object train_model(const std::string& model, const Arrays& arrays, const Key
   std::optional<cli::ProgressDisplay> display;
   if (!quiet) display.emplace(job);
   if (on_epoch) add_epoch_callback(job.options, *on_epoch, call);
-  return to_python(call.run([&] {
-    const TrainReport report = run_train(job);
-    if (display) display->finish(report.result);
-    return cli::json_of(report);
-  }));
+  std::string folder;
+  try {
+    return to_python(call.run([&] {
+      const TrainReport report = run_train(job);
+      if (display) display->finish(report.result);
+      if (report.result.steps > 0) folder = report.setup.folder;
+      return cli::json_of(report);
+    }));
+  } catch (const nb::python_error& raised) {
+    if (!folder.empty()) raised.value().attr("add_note")("The run is saved in " + folder);
+    throw;
+  }
 }
 
 nb::object evaluate_model(const std::string& model, const Arrays& arrays, const Keywords& keywords,

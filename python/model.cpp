@@ -7,8 +7,10 @@
 #include <nanobind/stl/variant.h>
 #include <nanobind/stl/vector.h>
 
+#include <algorithm>
 #include <atomic>
 #include <mutex>
+#include <random>
 #include <thread>
 
 #include "arrays.h"
@@ -50,8 +52,17 @@ Prompt prompt_for(const TextModel& text, const Request& request) {
   return chat_prompt(text.tokenizer, messages);
 }
 
-nb::object to_dict(const Prediction& prediction) {
+// Python indexes a text by its characters, each of which has one byte that continues none.
+int64_t characters_in(std::string_view text) {
+  return std::ranges::count_if(text, [](uint8_t byte) { return (byte & 0xC0) != 0x80; });
+}
+
+nb::object to_dict(Prediction prediction) {
   using Kind = Prediction::Kind;
+  for (TaggedSpan& span : prediction.spans) {
+    span.begin = characters_in(std::string_view(prediction.input).substr(0, span.begin));
+    span.end = span.begin + characters_in(span.text);
+  }
   nb::object dict = from_json_text(to_json(prediction));
   if (prediction.kind == Kind::Label || prediction.kind == Kind::Embedding) {
     dict[prediction.kind == Kind::Label ? "probabilities" : "embedding"] =
@@ -73,21 +84,22 @@ class Model {
     Call call;
     model_ = in_turn(call, [&] {
       auto loaded = std::make_unique<LoadedModel>(job);
+      if (given.quantize && !loaded->writes_text()) {
+        throw Error(model +
+                    ": does not write text, so leave quantize out, and see 'impel quantize'");
+      }
       if (given.quantize) loaded->writer().model.quantize(*given.quantize);
       return loaded;
     });
   }
 
-  bool takes_text() {
-    Call call;
-    return in_turn(call, [&] { return model_->takes_text(); });
-  }
+  [[nodiscard]] bool takes_text() const { return model_->takes_text(); }
 
   nb::list predict(const std::vector<std::filesystem::path>& files,
                    const std::vector<std::string>& texts, const std::optional<Array>& array,
-                   const std::optional<std::filesystem::path>& out) {
+                   const std::string& table, const std::optional<std::filesystem::path>& out) {
     const Tensor samples = array ? to_tensor(*array) : Tensor();
-    const PredictInputs inputs{files, texts, samples, out.value_or("")};
+    const PredictInputs inputs{files, texts, samples, table, out.value_or("")};
     Call call;
     nb::list dicts;
     for (const Prediction& each : in_turn(call, [&] { return model_->predict(inputs); })) {
@@ -113,6 +125,7 @@ class Model {
                    const std::optional<nb::callable>& on_text) {
     GenerateOptionsByName given;
     GenerateOptions& options = given.options;
+    options.seed = std::random_device()();
     set_options(given.arguments, keywords);
     options.execution = execution_;
     Call call;
@@ -167,7 +180,8 @@ void bind_model(nb::module_& module) {
   nb::class_<Model>(module, "Model")
       .def(nb::init<const std::string&, const Keywords&, bool>())
       .def("takes_text", &Model::takes_text)
-      .def("predict", &Model::predict, "files"_a, "texts"_a, "array"_a.none(), "out"_a.none())
+      .def("predict", &Model::predict, "files"_a, "texts"_a, "array"_a.none(), "table"_a,
+           "out"_a.none())
       .def("run", &Model::run)
       .def("generate", &Model::write, "prompts"_a, "keywords"_a, "on_text"_a.none());
 

@@ -2,6 +2,7 @@
 #include <nanobind/stl/string_view.h>
 
 #include "bindings.h"
+#include "call.h"
 #include "impel/commands.h"
 
 namespace nb = nanobind;
@@ -20,6 +21,7 @@ NB_MODULE(_core, module) {
     type.attr("__module__") = "impel";
   }
 
+  nb::module_::import_("atexit").attr("register")(nb::cpp_function(impel::python::stop_all_calls));
   impel::python::bind_jobs(module);
   impel::python::bind_model(module);
 }

@@ -5,7 +5,8 @@ returns what the command prints with --json.
 """
 
 import os
-from collections.abc import Callable, Mapping, Sequence
+import warnings
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias, Unpack
 
 from impel import _core, _values
@@ -23,10 +24,15 @@ if TYPE_CHECKING:
     from numpy.typing import ArrayLike, NDArray
 
 __all__ = [
+    "Chat",
+    "Data",
     "Diverged",
     "Error",
+    "Inputs",
     "InternalError",
     "Model",
+    "Result",
+    "Row",
     "RunError",
     "evaluate",
     "generate",
@@ -38,8 +44,9 @@ __all__ = [
 __version__ = _core.VERSION
 
 Result: TypeAlias = dict[str, Any]
+Row: TypeAlias = Mapping[str, object]
 Data: TypeAlias = "Path | tuple[ArrayLike, ArrayLike] | Mapping[str, ArrayLike]"
-Inputs: TypeAlias = "Path | Sequence[Path] | ArrayLike"
+Inputs: TypeAlias = "Path | Iterable[Path] | Row | Iterable[Row] | ArrayLike"
 Chat: TypeAlias = Sequence[Mapping[str, str]]
 
 
@@ -56,20 +63,20 @@ class Model:
     def predict(self, inputs: Inputs, *, out: Path | None = None) -> list[Result]:
         """A result for each picture, sample, row or text.
 
-        `inputs` is a file, a folder or a text, a list of those, or an array whose first axis counts
-        the samples. To a model of text a `str` is always a text, so give its files as
-        `pathlib.Path`. `out` is the CSV file for a table's rows, or the folder for masks and boxes.
+        `inputs` is a file, a folder, a text or a row as a dict; a list of those; a data frame; or
+        an array whose first axis counts the samples. To a model of text a `str` is always a text,
+        so give its files as `pathlib.Path`. `out` is the CSV file for a table's rows, or the folder
+        for masks and boxes.
         """
-        items: Any = [inputs] if _values.is_path(inputs) else inputs
-        if not _values.are_paths(items):
-            return self._model.predict([], [], _values.array(inputs), out)
-        items = list(items)
+        items, array, table = _values.inputs(inputs)
         texts = [each for each in items if isinstance(each, str)]
         if not texts or not self._model.takes_text():
-            return self._model.predict(items, [], None, out)
+            return self._model.predict(items, [], array, table, out)
         if len(texts) < len(items):
             raise TypeError("give either texts or files, not both")
-        return self._model.predict([], texts, None, out)
+        if isinstance(inputs, str) and os.path.isfile(inputs):
+            warnings.warn(f"{inputs!r} is taken as a text; for the file, give a Path", stacklevel=2)
+        return self._model.predict([], texts, None, "", out)
 
     def run(self, inputs: "Mapping[str, ArrayLike]") -> "dict[str, NDArray[Any]]":
         """The outputs of an ONNX model, by name, with no preparing of its inputs."""
@@ -79,13 +86,14 @@ class Model:
         self,
         prompt: str | Chat,
         *,
-        on_text: Callable[[str], object] | None = None,
+        on_text: Callable[[str], None] | None = None,
         **options: Unpack[GenerateOptions],
     ) -> Result:
         """Continues a text, or answers a chat: a list of `{"role": ..., "content": ...}`.
 
-        `on_text` is given each piece as it is written.
+        `on_text` is given each piece as it is written. Without a `seed`, each call samples anew.
         """
+        _values.check_callback("on_text", on_text)
         stream = None if on_text is None else lambda _, text: on_text(text)
         return self._model.generate([_values.prompt(prompt)], _values.keywords(options), stream)[0]
 
@@ -108,7 +116,7 @@ def train(
     model: Path,
     data: Data,
     *,
-    on_epoch: Callable[[Result], object] | None = None,
+    on_epoch: Callable[[Result], None] | None = None,
     quiet: bool = False,
     **options: Unpack[TrainOptions],
 ) -> Result:
@@ -118,6 +126,7 @@ def train(
     `y_val`. Ctrl-C, or an exception in `on_epoch`, saves the run and is then raised; `resume=True`
     goes on from there.
     """
+    _values.check_callback("on_epoch", on_epoch)
     return _core.train(os.fspath(model), *_values.data(data, options), on_epoch, quiet)
 
 
@@ -144,7 +153,7 @@ def generate(
     model: Path,
     prompt: str | Chat,
     *,
-    on_text: Callable[[str], object] | None = None,
+    on_text: Callable[[str], None] | None = None,
     quiet: bool = False,
     **options: Unpack[GenerateOptions],
 ) -> Result:

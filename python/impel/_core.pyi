@@ -30,7 +30,12 @@ class Model:
     def __init__(self, model: str, keywords: _Keywords, quiet: bool, /) -> None: ...
     def takes_text(self) -> bool: ...
     def predict(
-        self, files: Sequence[_Path], texts: Sequence[str], array: object, out: _Path | None
+        self,
+        files: Sequence[_Path],
+        texts: Sequence[str],
+        array: object,
+        table: str,
+        out: _Path | None,
     ) -> list[dict[str, Any]]: ...
     def run(self, arrays: _Arrays, /) -> dict[str, Any]: ...
     def generate(

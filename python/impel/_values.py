@@ -1,44 +1,53 @@
 """Brings Python's values to the forms that the extension takes."""
 
+import json
 import os
-from collections.abc import Iterable, Mapping, Sized
+from collections.abc import Iterable, Mapping, Set
 from typing import Any
 
 from impel._core import Error
+
+# As for .npy files.
+_NEAREST_TYPES = {"f8": "f4", "f16": "f4", "i2": "i4", "u2": "i4", "u4": "i8", "u8": "i8"}
 
 
 def is_path(value: object) -> bool:
     return isinstance(value, str | os.PathLike)
 
 
-def are_paths(values: Any) -> bool:
-    """Whether it is a list of paths or of texts, rather than an array."""
-    # A data frame would give the names of its columns.
-    is_flat = isinstance(values, Sized) and getattr(values, "ndim", 1) == 1
-    return is_flat and all(map(is_path, values))
+def _plain(value: Any) -> Any:
+    """NumPy's and PyTorch's values, as Python's own."""
+    return value.tolist() if hasattr(value, "tolist") else value
 
 
-def _word(value: Any) -> str:
-    if hasattr(value, "item"):  # One of NumPy's scalars.
-        value = value.item()
+def _word(name: str, value: object) -> str:
+    value = _plain(value)
     if isinstance(value, bool):
         return "true" if value else "false"
-    return os.fspath(value) if is_path(value) else str(value)
+    if isinstance(value, str | os.PathLike):
+        return str(os.fspath(value))
+    if isinstance(value, int | float):
+        return str(value)
+    raise TypeError(
+        f"{name} takes a number, a text, a path or a list of those, not {type(value).__name__}"
+    )
 
 
 def keywords(options: Mapping[str, object]) -> dict[str, list[str]]:
     """Each option's values as words. One that is None is left out."""
+    given = {name: _plain(value) for name, value in options.items() if value is not None}
     return {
-        name: [_word(each) for each in value]
-        if isinstance(value, Iterable) and not is_path(value)
-        else [_word(value)]
-        for name, value in options.items()
-        if value is not None
+        name: [
+            _word(name, each)
+            for each in (value if isinstance(value, list | tuple | range) else [value])
+        ]
+        for name, value in given.items()
     }
 
 
-# As for .npy files.
-_NEAREST_TYPES = {"f8": "f4", "f16": "f4", "i2": "i4", "u2": "i4", "u4": "i8", "u8": "i8"}
+def check_callback(name: str, function: object) -> None:
+    if function is not None and not callable(function):
+        raise TypeError(f"{name} must be a function")
 
 
 def array(value: Any) -> object:
@@ -52,10 +61,12 @@ def array(value: Any) -> object:
     stored = plain.dtype.str[1:]
     if stored == "u8" and plain.max(initial=0) >= 2**63:
         raise Error(f"an array holds {plain.max()}, which is too large for i64")
-    return numpy.require(plain, _NEAREST_TYPES.get(stored, stored), "CA")
+    return numpy.require(plain, _NEAREST_TYPES.get(stored, stored), ["C", "A"])
 
 
-def arrays(named: Mapping[str, object]) -> dict[str, object]:
+def arrays(named: object) -> dict[str, object]:
+    if not isinstance(named, Mapping):
+        raise TypeError("give the arrays by name, in a dict")
     return {name: array(value) for name, value in named.items()}
 
 
@@ -69,15 +80,58 @@ def data(
         given = {"x": given[0], "y": given[1]}
     if not isinstance(given, Mapping) or not given:
         raise TypeError("the data must be a path, a pair of inputs and targets, or arrays by name")
+    val = options.get("val")
+    if isinstance(val, tuple) and len(val) == 2:
+        given, options = {**given, "x_val": val[0], "y_val": val[1]}, {**options, "val": None}
     return arrays(given), keywords(options)
+
+
+def inputs(given: Any) -> tuple[list[Any], object, str]:
+    """What is to be predicted: paths or texts, or else an array, or else the text of a table."""
+    if hasattr(given, "to_csv") and given.ndim == 2:  # A data frame.
+        return [], None, given.to_csv(index=False)
+    if is_path(given) or isinstance(given, Mapping):
+        given = [given]
+    holds_numbers = getattr(getattr(given, "dtype", None), "kind", "f") in "biuf"
+    if holds_numbers and (hasattr(given, "__array__") or hasattr(given, "__dlpack__")):
+        return [], array(given), ""
+    if not isinstance(given, Iterable) or isinstance(given, bytes | Set):
+        raise TypeError(
+            f"cannot predict for {type(given).__name__}: give paths, texts, rows or an array"
+        )
+    items = list(given)
+    if all(map(is_path, items)):
+        return items, None, ""
+    if all(isinstance(each, Mapping) for each in items):
+        return (
+            [],
+            None,
+            json.dumps(
+                [{name: _cell(value) for name, value in row.items()} for row in items], default=str
+            ),
+        )
+    try:
+        return [], array(items), ""
+    except TypeError:
+        raise TypeError("a list must be all paths or texts, all rows, or all numbers") from None
+
+
+def _cell(value: object) -> object:
+    return None if value != value else _plain(value)  # NaN stands for a gap.
 
 
 def prompt(given: str | Iterable[Mapping[str, str]]) -> str | list[tuple[str, str]]:
     if isinstance(given, str):
         return given
-    messages = list(given)
-    if not all(
-        isinstance(each, Mapping) and {"role", "content"} <= each.keys() for each in messages
-    ):
-        raise TypeError("a prompt is a text, or a list of messages with a 'role' and a 'content'")
-    return [(each["role"], each["content"]) for each in messages]
+    messages = [
+        (each.get("role"), each.get("content")) if isinstance(each, Mapping) else (None, None)
+        for each in given
+    ]
+    pairs = [
+        (role, text) for role, text in messages if isinstance(role, str) and isinstance(text, str)
+    ]
+    if len(pairs) < len(messages):
+        raise TypeError(
+            "a prompt is a text, or a list of messages with texts as 'role' and 'content'"
+        )
+    return pairs

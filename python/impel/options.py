@@ -5,8 +5,11 @@ what it means.
 """
 
 import os
-from collections.abc import Sequence
-from typing import Literal, TypeAlias, TypedDict
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Literal, TypeAlias, TypedDict
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
 
 Path: TypeAlias = str | os.PathLike[str]
 Columns: TypeAlias = str | int | Sequence[str | int]
@@ -44,7 +47,7 @@ class _Preparing(_Reading, total=False):
 
 
 class _Training(_Targets, total=False):
-    val: Path
+    val: "Path | tuple[ArrayLike, ArrayLike]"
     epochs: int
     steps: int
     micro_batch_size: int
@@ -64,7 +67,7 @@ class TrainOptions(_Preparing, _Training, total=False):
     patience: int
     keep: Literal["best", "last"]
     classes: int
-    class_weights: Sequence[float] | Literal["balanced"]
+    class_weights: Iterable[float] | Literal["balanced"]
     channels: int
     augment: Names
     freeze_names: Names

@@ -4,6 +4,7 @@
 #include "base/threads.h"
 
 #include <linux/futex.h>
+#include <pthread.h>
 #include <sched.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -11,8 +12,10 @@
 #include <atomic>
 #include <chrono>
 #include <deque>
+#include <memory>
 #include <system_error>
 #include <thread>
+#include <tuple>
 #include <utility>
 
 #include "base/fail.h"
@@ -189,8 +192,12 @@ void Worker::barrier() const {
 
 void parallel(int threads, FunctionRef<void(Worker)> body) {
   if (threads <= 1 || in_parallel) return body({});
-  thread_local Team team;
-  team.run(threads, body);
+  thread_local std::unique_ptr<Team> team;
+  // A child of fork has none of the helpers, so it can neither wait for them nor join them.
+  [[maybe_unused]] static const int kForgetsAtFork =
+      pthread_atfork(nullptr, nullptr, [] { std::ignore = team.release(); });
+  if (!team) team = std::make_unique<Team>();
+  team->run(threads, body);
 }
 
 }  // namespace impel

@@ -24,9 +24,9 @@ struct Unpooling {
 };
 
 std::optional<Unpooling> as_unpooling(const Value& x) {
-  const Value& scatter = past_reshape(x);
+  const Value scatter = past_reshape(x);
   if (scatter->op != Op::ScatterAdd) return std::nullopt;
-  const NodePtr& pool = past_reshape(scatter->inputs[1]).node;
+  const NodePtr pool = past_reshape(scatter->inputs[1]).node;
   if (pool->op != Op::MaxPool || pool->inputs[0].shape() != x.shape()) return std::nullopt;
   return Unpooling{scatter, pool};
 }

@@ -12,7 +12,7 @@ using namespace ir;
 
 const Node* maker_of(const Value& x) { return base_of(x).node.get(); }
 
-const Value& past_reshape(const Value& x) { return x->op == Op::Reshape ? x->inputs[0] : x; }
+Value past_reshape(const Value& x) { return x->op == Op::Reshape ? x->inputs[0] : x; }
 
 const Value& shown_by(const Value& x) {
   const Value* under = &x;

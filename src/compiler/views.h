@@ -8,7 +8,7 @@ namespace impel::compiler {
 [[nodiscard]] const ir::Node* maker_of(const ir::Value& x);
 
 /// What `x` reshapes, or else `x` itself.
-[[nodiscard]] const ir::Value& past_reshape(const ir::Value& x);
+[[nodiscard]] ir::Value past_reshape(const ir::Value& x);
 
 /// The value under those views of `x` that show all of it: every kind but a slice.
 [[nodiscard]] const ir::Value& shown_by(const ir::Value& x);

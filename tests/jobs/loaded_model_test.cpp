@@ -67,12 +67,14 @@ TEST_F(InMemory, ALoadedModelAnswersAsPredictDoesAndCompilesOnce) {
     EXPECT_EQ(passes > 0, is_first);
   }
   EXPECT_FALSE(model.takes_text());
+  EXPECT_THAT([&] { return model.predict({.array = zeros({6})}); },
+              ThrowsMessage<Error>(HasSubstr("x[None]")));
   EXPECT_THAT([&] { return model.run({}); }, ThrowsMessage<Error>(HasSubstr("not an ONNX model")));
   EXPECT_THAT([&] { std::ignore = model.writer(); },
               ThrowsMessage<Error>(HasSubstr("does not write")));
 }
 
-TEST_F(InMemory, ScoringAndPredictingCanBeCancelled) {
+TEST_F(InMemory, ScoringPredictingAndPlanningCanBeCancelled) {
   const std::string model = trained();
   int asked = 0;
   const EvaluateOptions options{.batch_size = 10, .cancelled = [&] { return ++asked % 3 == 0; }};
@@ -82,6 +84,10 @@ TEST_F(InMemory, ScoringAndPredictingCanBeCancelled) {
   const PredictJob predicting{.model = model, .inputs = {.array = x}, .options = options};
   EXPECT_THROW(run_predict(predicting, [&](const Prediction&) { ++answered; }), Cancelled);
   EXPECT_EQ(answered, 20);
+  PlanJob planning{.gpu = "t4"};
+  planning.work.model = "mlp";
+  planning.work.options.cancelled = [] { return true; };
+  EXPECT_THROW(std::ignore = run_plan(planning), Cancelled);
   nn::Linear layer(6, 2);
   EXPECT_THROW(std::ignore = predict(layer, x, options), Cancelled);
 }

@@ -1,4 +1,4 @@
-"""Small made-up data, under the names that the manual uses, and tiny models in place of the hub's."""
+"""Small made-up data, under the manual's names, and tiny models in place of the hub's."""
 
 import contextlib
 import shutil

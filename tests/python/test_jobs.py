@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from conftest import ROOT, pictures
+from conftest import ROOT, TINY, pictures
 
 import impel
 from impel import options
@@ -142,8 +142,54 @@ def test_each_kind_of_model_predicts_as_the_command_does(command):
 
     impel.predict("prices", "new.csv", out="priced.csv")
     assert Path("priced.csv").read_text().startswith("rooms,age,price,predicted_price")
-    assert impel.predict(ENCODER, "reviews.csv")[0]["input"] == "reviews.csv"
+    with pytest.warns(match="give a Path"):
+        assert impel.predict(ENCODER, "reviews.csv")[0]["input"] == "reviews.csv"
     assert impel.predict(ENCODER, np.array(["a", "b"]), embed=True)[1]["embedding"].shape == (32,)
+
+
+def test_rows_in_memory_are_read_as_a_file_is():
+    class Frame:
+        ndim = 2
+
+        def to_csv(self, index):
+            return Path("rows.csv").read_text()
+
+    Path("rows.csv").write_text("age,rooms\n3,4.5\n,2\n")
+    impel.train("mlp", "houses.csv", target="price", steps=5, out="prices", quiet=True)
+    model = impel.load("prices")
+    rows = [{"age": np.int64(3), "rooms": 4.5}, {"rooms": 2, "age": float("nan")}]
+    want = [each["value"] for each in model.predict(Path().glob("rows.csv"))]
+    for given in rows, Frame():
+        assert [each["value"] for each in model.predict(given)] == want
+    assert model.predict(rows[0])[0]["value"] == pytest.approx(want[0], rel=1e-5)
+
+
+def test_validation_may_be_a_pair_and_options_may_be_arrays():
+    run = impel.train(
+        "mlp",
+        pictures(20, 0),
+        val=pictures(6, 1),
+        steps=1,
+        lr=np.array(0.01),
+        class_weights=np.ones(2),
+        quiet=True,
+    )
+    assert run["val"]["samples"] == 6
+
+
+def test_an_overshoot_in_one_picture_leaves_the_others_alone():
+    model = impel.load("timm/resnet18.a1_in1k")
+    x = pictures(2, 0)[0] / 255
+    want = model.predict(x)[0]["score"]
+    x[1, 0, 0] = 1.01
+    assert model.predict(x)[0]["score"] == want
+
+
+def test_spans_slice_the_text():
+    Path("a.conll").write_text("é O\nin O\nOslo B-LOC\n\nOslo B-LOC\né O\n\n" * 20)
+    impel.train("bert-base", "a.conll", steps=60, out="tagger", quiet=True, **TINY)
+    (span,) = impel.predict("tagger", "é in Oslo")[0]["spans"]
+    assert "é in Oslo"[span["begin"] : span["end"]] == "Oslo"
 
 
 def test_masks_are_written_where_each_call_says():
@@ -154,12 +200,14 @@ def test_masks_are_written_where_each_call_says():
     assert Path(from_file["mask"]).read_bytes() == Path(from_array["mask"]).read_bytes()
 
 
-def test_an_onnx_model_takes_pictures_and_floats_in_any_order():
-    model = impel.load("model.onnx")
+def test_an_onnx_model_is_read_once_and_takes_pictures_and_floats_in_any_order(capfd):
+    model = impel.load("resnet18.onnx")
+    Path("resnet18.onnx").unlink()
     floats = np.load("in.npz")["input"]
     picture = model.predict("cat.jpg")[0]["score"]
     assert model.predict(floats)[0]["score"] == impel.predict("model.onnx", floats)[0]["score"]
     assert model.predict("cat.jpg")[0]["score"] == picture
+    assert "as they are" in capfd.readouterr().err
 
 
 def test_a_graph_runs_on_named_arrays(command):
@@ -195,6 +243,11 @@ def test_text_is_written_as_the_command_writes_it(command):
     assert both[1] == model.generate("so", max_tokens=5)
 
 
+def test_samples_differ_unless_there_is_a_seed():
+    model = impel.load(DECODER)
+    assert len({model.generate("so", max_tokens=20, temperature=5)["text"] for _ in range(5)}) > 1
+
+
 def test_a_plan_is_the_commands(command):
     want = command("plan", "cnn", "--gpu", "t4", "--batch-size", "8", "--ranks", "2")[0]
     assert impel.plan("cnn", gpu="t4", batch_size=8, ranks=2) == want
@@ -211,6 +264,15 @@ def test_a_plan_is_the_commands(command):
         (lambda: impel.train("cnn", "fashion", epochs=[1, 2]), impel.Error, "one value"),
         (lambda: impel.train("cnn", "fashion", resume="no"), impel.Error, "true or false"),
         (lambda: impel.train("cnn", np.zeros(3)), TypeError, "a pair"),
+        (lambda: impel.train("cnn", "fashion", class_weights={0: 1, 1: 5}), TypeError, "not dict"),
+        (lambda: impel.train("cnn", "fashion", labels={"a", "b"}), TypeError, "not set"),
+        (lambda: impel.train("cnn", "fashion", on_epoch=3), TypeError, "must be a function"),
+        (lambda: impel.predict(ENCODER, {"text": "dull"}), impel.Error, "not rows"),
+        (lambda: impel.predict(ENCODER, ["a", None]), TypeError, "all paths or texts"),
+        (lambda: impel.predict(ENCODER, b"a"), TypeError, "cannot predict for bytes"),
+        (lambda: impel.load(DECODER, max_length=4), impel.Error, "none of the options"),
+        (lambda: impel.load(ENCODER, quantize="int8"), impel.Error, "leave quantize out"),
+        (lambda: impel.load("model.onnx").run(np.zeros(1)), TypeError, "by name"),
         (lambda: impel.train("cnn", None), TypeError, "a pair"),
         (lambda: impel.train("mlp", ([[1.0]], ["cat"])), TypeError, "must hold"),
         (

@@ -1,4 +1,4 @@
-"""The manual's snippets are run, on the samples, and its links and its list of the API are checked."""
+"""Runs the manual's snippets on the samples, and checks its links and its list of the API."""
 
 import functools
 import os

@@ -1,7 +1,10 @@
 """The GIL, Ctrl-C, and exceptions in callbacks."""
 
+import multiprocessing
 import os
 import signal
+import subprocess
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -49,7 +52,7 @@ def test_a_run_that_a_callback_ends_resumes_to_the_same_bits():
 
     settings = {"epochs": 5, "batch_size": 16, "quiet": True, "resume": True}
     impel.train("mlp", "fashion", out="whole", **settings)
-    with pytest.raises(LookupError, match="enough"):
+    with pytest.raises(LookupError, match="enough\nThe run is saved in broken"):
         impel.train("mlp", "fashion", out="broken", on_epoch=stop, **settings)
     epochs = []
     impel.train("mlp", "fashion", out="broken", on_epoch=epochs.append, **settings)
@@ -79,3 +82,34 @@ def test_threads_may_share_a_model():
 
     with ThreadPoolExecutor(4) as pool:
         assert list(pool.map(score, range(32))) == list(map(score, range(32)))
+
+
+@pytest.mark.parametrize(
+    "on_epoch",
+    [
+        "begun.set()",
+        "begun.set() or threading.Event().wait()",
+        "begun.set() or sum(1 for _ in range(10**12))",
+    ],
+)
+def test_python_exits_cleanly_while_a_daemon_thread_trains(on_epoch):
+    script = f"""
+import threading, impel
+begun = threading.Event()
+settings = dict(epochs=10**6, out="run", quiet=True, on_epoch=lambda _: {on_epoch})
+threading.Thread(target=impel.train, args=("mlp", "fashion"), kwargs=settings, daemon=True).start()
+begun.wait()
+"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, timeout=120)
+    assert (done.returncode, done.stderr) == (0, b"")
+
+
+def first_score(seed):
+    return impel.predict("runs/fashion", pictures(64, seed)[0], threads=2)[0]["score"]
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_child_of_fork_has_threads_of_its_own():
+    want = first_score(1)
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        assert pool.apply_async(first_score, [1]).get(timeout=120) == want

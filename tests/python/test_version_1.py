@@ -64,8 +64,9 @@ def make():
     with pytest.raises(InterruptedError):
         train_reviews(STORED, on_epoch=stop, no_report=True)
 
+    cities = "Oslo", "Lima", "Rome"
     rows = [
-        f"{i % 7 or ''},{('Oslo', 'Lima', 'Rome')[i % 3]},2020-{1 + i % 12:02}-05,{100 + i % 7 * 30.5 + i}\n"
+        f"{i % 7 or ''},{cities[i % 3]},2020-{1 + i % 12:02}-05,{100 + i % 7 * 30.5 + i}\n"
         for i in range(40)
     ]
     (STORED / "houses.csv").write_text("rooms,city,sold,price\n" + "".join(rows))

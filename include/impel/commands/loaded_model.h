@@ -12,7 +12,8 @@ namespace impel {
 ///     const Prediction result = model.predict({.files = {"cat.jpg"}}).front();
 class LoadedModel {
  public:
-  /// The job's `inputs` are not used. Throws `Error` if the model is missing, damaged or untrained.
+  /// The job's `inputs` are not used, and its callbacks are kept for every call. Throws `Error` if
+  /// the model is missing, damaged or untrained.
   explicit LoadedModel(PredictJob job);
   LoadedModel(LoadedModel&&) noexcept;
   LoadedModel& operator=(LoadedModel&&) noexcept;
@@ -20,6 +21,7 @@ class LoadedModel {
 
   /// Whether what it is given to `predict` or to continue is text.
   [[nodiscard]] bool takes_text() const;
+  [[nodiscard]] bool writes_text() const;
 
   /// As `run_predict`.
   void predict(const PredictInputs& inputs, const OnPrediction& on_prediction);
@@ -28,7 +30,7 @@ class LoadedModel {
   /// As `run_graph`. Throws `Error` unless it is an ONNX model.
   [[nodiscard]] nn::NamedTensors run(const nn::NamedTensors& inputs);
 
-  /// For `generate`, with any adapter merged. Throws `Error` unless the model writes text.
+  /// For `generate`, with any adapter merged. Throws `Error` unless it `writes_text`.
   [[nodiscard]] TextModel& writer();
 
  private:

@@ -123,6 +123,7 @@ struct PlanReport {
 };
 
 /// It downloads no weights. The first plan on a machine's own CPU calibrates it, for some seconds.
+/// Throws `Cancelled` if the `cancelled` of `work.options` asks for it.
 [[nodiscard]] PlanReport run_plan(const PlanJob& job);
 
 /// The report as one HTML page, with its charts, that needs no other file.

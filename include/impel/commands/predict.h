@@ -58,6 +58,8 @@ struct PredictInputs {
   std::vector<std::filesystem::path> files;
   std::vector<std::string> texts;  ///< For a language model. They come before `files`.
   Tensor array;  ///< Samples along its first axis, as in an .npy file. They come before `files`.
+  std::string
+      table;  ///< For a model of a table: rows as CSV, or as JSON. They come before `files`.
   /// The folder for their masks and overlays, by default a new one under "runs". For tables, a
   /// file that takes each `Prediction::csv`.
   std::filesystem::path out;

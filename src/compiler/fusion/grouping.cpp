@@ -34,7 +34,7 @@ struct Edge {
 
 Edge edge_to(const Value& input) {
   const Node* producer = maker_of(input);
-  const Value& seen = past_reshape(input);
+  const Value seen = past_reshape(input);
   if (seen.node.get() == producer) return {Edge::Kind::InOrder, producer};
   if (seen->op == Op::Broadcast && past_reshape(seen->inputs[0]).node.get() == producer) {
     return {Edge::Kind::Spread, producer, Space(seen.shape(), seen->inputs[0].shape())};

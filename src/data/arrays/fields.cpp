@@ -121,7 +121,9 @@ void ArrayField::read(int64_t sample, std::byte* out) const {
     } else {
       fail("{}: holds {}, but classes are whole numbers from 0 to {}{}", locate(sample), value,
            kMaxArrayClasses - 1,
-           type_.shape.rank() == 0 ? "; save the targets as floats if they are quantities" : "");
+           type_.shape.rank() == 0
+               ? "; number them from 0, or save the targets as floats if they are quantities"
+               : "");
     }
   }
 }

@@ -32,6 +32,17 @@ void check_inputs(const PredictInputs& inputs, const std::string& model, ModelKi
   if (inputs.array.defined() && (kind == ModelKind::Text || kind == ModelKind::Table)) {
     fail("{}: takes {}, not arrays", model, taken);
   }
+  if (!inputs.table.empty() && kind != ModelKind::Table)
+    fail("{}: takes {}, not rows", model, taken);
+}
+
+void refuse_for_writer(const PredictJob& job) {
+  check_onnx_options(job, ModelKind::Text);
+  const TextOptions& text = job.text;
+  if (job.embed || job.threshold || job.overlap || job.options.batch_size || text.prefix ||
+      text.max_length || !text.text.empty()) {
+    fail("{}: writes text, so it takes none of the options for predicting", job.model);
+  }
 }
 
 }  // namespace
@@ -46,32 +57,45 @@ void run_predict(const PredictJob& job, const OnPrediction& on_prediction) {
 struct LoadedModel::State {
   explicit State(PredictJob given) : job(std::move(given)), seat(job.options.execution, true) {}
 
-  // An ONNX model may be of no kind that `predict` knows, so it is not asked until it matters.
-  ModelKind kind() {
-    if (!known_kind) known_kind = kind_of(job.model, job.hub);
-    return *known_kind;
+  // One that is of no kind that `predict` knows can still be run.
+  void open_graph() {
+    try {
+      kind = kind_of(job.model, job.hub);
+      predictor = open_predictor(job, kind);
+    } catch (const RunError&) {
+      throw;
+    } catch (const Error& error) {
+      refusal = error.what();
+    }
+    graph = OnnxModel::load(job.model, {.on_notice = predictor ? nullptr : job.on_notice});
   }
 
   PredictJob job;
   Seat seat;
-  std::optional<ModelKind> known_kind;
+  ModelKind kind = ModelKind::Classifier;
   std::unique_ptr<Predictor> predictor;
+  std::string refusal;  // Why there is none.
   std::optional<OnnxModel> graph;
   std::optional<TextModel> writer;
 };
 
 LoadedModel::LoadedModel(PredictJob given) : state_(std::make_unique<State>(std::move(given))) {
-  const PredictJob& job = state_->job;
+  State& state = *state_;
+  const PredictJob& job = state.job;
   check_execution(job.options.execution);
   refuse_untrained(job.model);
   if (is_onnx_model(job.model)) {
-    state_->graph = OnnxModel::load(job.model, {.on_notice = job.on_notice});
-  } else if (takes_text() && language::peek(job.model, job.hub).head == HeadKind::NextToken) {
-    check_onnx_options(job, ModelKind::Text);
-    state_->writer.emplace(load_text_model(job.model, {.hub = job.hub, .on_notice = job.on_notice}))
-        .model.merge_lora();
+    state.open_graph();
+    return;
+  }
+  state.kind = kind_of(job.model, job.hub);
+  if (takes_text() && language::peek(job.model, job.hub).head == HeadKind::NextToken) {
+    refuse_for_writer(job);
+    state.writer = load_text_model(job.model, {.hub = job.hub, .on_notice = job.on_notice});
+    state.writer->model.merge_lora();
+    state.refusal = job.model + ": writes text, so use generate";
   } else {
-    state_->predictor = open_predictor(job, state_->kind());
+    state.predictor = open_predictor(job, state.kind);
   }
 }
 
@@ -79,12 +103,14 @@ LoadedModel::LoadedModel(LoadedModel&&) noexcept = default;
 LoadedModel& LoadedModel::operator=(LoadedModel&&) noexcept = default;
 LoadedModel::~LoadedModel() = default;
 
-bool LoadedModel::takes_text() const { return state_->kind() == ModelKind::Text; }
+bool LoadedModel::writes_text() const { return state_->writer.has_value(); }
+
+bool LoadedModel::takes_text() const { return state_->kind == ModelKind::Text; }
 
 void LoadedModel::predict(const PredictInputs& inputs, const OnPrediction& on_prediction) {
   State& state = *state_;
-  check_inputs(inputs, state.job.model, state.kind());
-  if (!state.predictor) state.predictor = open_predictor(state.job, state.kind());
+  if (!state.predictor) throw Error(state.refusal);
+  check_inputs(inputs, state.job.model, state.kind);
   state.predictor->run(inputs, state.seat, on_prediction);
 }
 

@@ -126,6 +126,12 @@ void Classifier::expect(const DatasetPtr& arrays, const ImageOptions& options) {
 
 void Classifier::check_arrays(const TensorType& found, std::string_view source) const {
   if (found.shape != input) refuse_single_picture(found, source);
+  if (found.shape == Shape{1} && input.rank() == 1 && input != found.shape) {
+    fail(
+        "{}: its samples are single values, but the model takes {}. If it is one sample, add an "
+        "axis: x[None].",
+        source, input);
+  }
   const bool fits = found.shape == input || (resizes && found.shape.rank() == 3);
   if (fits && (found.dtype == standardizer.dtype || backbone != nullptr || imported != nullptr))
     return;
@@ -177,7 +183,8 @@ float Classifier::gain_for(const Dataset& arrays, bool has_16_bits) const {
     }
     highest = std::max(highest, high);
   }
-  return highest <= 1 ? 255 : highest <= 255 ? 1 : 1.0F / 257;
+  // Resampling overshoots a little, and a picture that is below these on the next scale is black.
+  return highest < 2 ? 255 : highest < 2 * 255 ? 1 : 1.0F / 257;
 }
 
 Classifier load_classifier(const std::string& model, const ImageModelOptions& options) {

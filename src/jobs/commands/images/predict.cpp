@@ -30,7 +30,11 @@ class Labelling {
         batch_size_(batch_size_of(job.options)),
         classifier_(std::move(classifier)),
         inputs_(std::move(inputs)) {
+    const DType usual = classifier_.standardizer.dtype;
     if (!inputs_.empty()) classifier_.expect(inputs_.front().arrays, job_.image);
+    if (classifier_.standardizer.dtype != usual && job_.on_notice) {
+      job_.on_notice("the arrays go to the model as they are; only uint8 is prepared as pixels");
+    }
     for (const Input& input : inputs_) check(input);
   }
 

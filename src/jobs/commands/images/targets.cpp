@@ -113,7 +113,7 @@ int64_t count_classes(const Dataset& data) {
     if (gap > widest_gap || (gap > 0 && rare)) {
       fail(
           "{}: the label {} looks out of range, as no sample has a label from {} to {}. If it is "
-          "right, pass --classes {}.",
+          "right, pass --classes {}, or for quantities --task regress.",
           data.locate(kLabelField, std::ranges::find(labels, label) - labels.begin()), label,
           classes, label - 1, counts.rbegin()->first + 1);
     }

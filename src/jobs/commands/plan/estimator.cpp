@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "base/arithmetic.h"
+#include "base/fail.h"
 #include "jobs/choice/measure.h"
 #include "jobs/run_plan.h"
 
@@ -180,6 +181,9 @@ Thrift Estimator::fitted(Sharding sharding) const {
 }
 
 Estimate Estimator::best() const {
+  if (const auto& cancelled = job_.work.options.cancelled; cancelled && cancelled()) {
+    fail<Cancelled>("stopped while planning");
+  }
   using enum Sharding;
   std::vector<Sharding> stages{None};
   if (replicas_ > 1 && job_.mode == "train") {

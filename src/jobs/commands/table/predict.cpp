@@ -76,16 +76,25 @@ Prediction predict_row(const TableModel& model, const TableInput& input, const d
 
 std::vector<TableInput> read_tables(const PredictInputs& given, const PredictJob& job,
                                     const TableEncoder& encoder) {
+  const data::TableEncoding& encoding = data::TableEncoding::of(encoder);
   std::vector<TableInput> inputs;
+  const auto add = [&](Table table) {
+    DatasetPtr rows = encode_rows(table, encoder, {}, job.on_notice);
+    inputs.push_back({std::move(table), std::move(rows)});
+  };
+  if (!given.table.empty()) {
+    const size_t first = given.table.find_first_not_of(" \t\r\n");
+    const bool is_json = first != std::string::npos && given.table.find_first_of("[{") == first;
+    add(data::open_table(std::make_unique<data::TextFile>("the rows", given.table), is_json,
+                         encoding));
+  }
   for (const Path& path : given.files) {
     std::error_code absent;
     if (std::filesystem::equivalent(path, given.out, absent)) {
       fail("{}: is an input. Choose another --out.", given.out.string());
     }
     try {
-      Table table = data::open_table(path, data::TableEncoding::of(encoder));
-      DatasetPtr rows = encode_rows(table, encoder, {}, job.on_notice);
-      inputs.push_back({std::move(table), std::move(rows)});
+      add(data::open_table(path, encoding));
     } catch (const Error& error) {
       pass_over(job, error);
     }
