@@ -57,6 +57,9 @@ TEST_F(TextCommands, ClassifiesAndEmbeds) {
   EXPECT_THAT(json("predict model a.csv")["input"].get<std::string>(), HasSubstr(" in "));
   EXPECT_EQ(json("predict model good --embed")["embedding"].size(), 32);
   EXPECT_EQ(json("predict model 10/10")["input"], "10/10");
+  EXPECT_FALSE(json("predict model lines.txt").contains("truncated"));
+  EXPECT_EQ(json("predict model lines.txt --max-length 4")["truncated"], true);
+  EXPECT_THAT(run("predict model lines.txt --max-length 4").err, HasSubstr("truncated 2 of 3"));
   EXPECT_THAT(run("predict model absent.txt"), refused("absent.txt"));
   EXPECT_THAT(run("generate model --prompt a"), refused("does not write text"));
   put("other.csv", "Remark,Verdict\nso so,fair\n");

@@ -41,6 +41,7 @@ struct Prediction {
   /// embedding.
   std::vector<float> values;
   std::vector<TaggedSpan> spans;
+  bool truncated = false;  ///< Whether the model read only a part of the text.
   /// The files written for a mask, whose `labels` cover the shares of the image in `values`.
   std::filesystem::path mask;
   std::filesystem::path overlay;

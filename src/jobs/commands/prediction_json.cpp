@@ -56,6 +56,7 @@ std::string to_json(const Prediction& prediction) {
             {{"text", text}, {"label", label}, {"begin", begin}, {"end", end}, {"score", score}});
       }
   }
+  if (prediction.truncated) json["truncated"] = true;
   return json.dump(-1, ' ', false, OrderedJson::error_handler_t::replace);
 }
 

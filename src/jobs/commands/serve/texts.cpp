@@ -45,13 +45,8 @@ class ReaderService final : public Service {
 
   [[nodiscard]] Json predict(const http::Request& request, std::string_view body) const override {
     const Json json = is_json(request) ? parse_json_object(body, "the body") : Json{{"text", body}};
-    const auto [predictions, encodings] =
-        read(request, texts_field(json, "text"), texts_field(json, "text_pair"));
-    Json list = json_for(predictions);
-    for (size_t i = 0; i < encodings.size(); ++i) {
-      if (encodings[i].cut[0] + encodings[i].cut[1] > 0) list[i]["truncated"] = true;
-    }
-    return list;
+    return json_for(
+        read(request, texts_field(json, "text"), texts_field(json, "text_pair")).predictions);
   }
 
   [[nodiscard]] Embeddings embed(const http::Request& request, const Texts& texts) const override {
@@ -90,7 +85,7 @@ class ReaderService final : public Service {
     for (const Tensors& each : batcher_.value().answer(request, std::move(samples))) {
       const size_t i = reading.predictions.size();
       reading.predictions.push_back(
-          reader_.read(each[0].to_vector(), texts[i], reading.encodings[i]));
+          reader_.predict(each[0].to_vector(), texts[i], reading.encodings[i]));
     }
     return reading;
   }

@@ -24,6 +24,9 @@ struct TextReader {
   [[nodiscard]] Encoding encode(std::span<const std::string_view> texts) const;
   /// For `forward`.
   [[nodiscard]] Tensors batch_of(std::span<const Encoding* const> encodings) const;
+  /// What `read` gives, marked if the text was cut.
+  [[nodiscard]] Prediction predict(std::span<const float> outputs, std::string_view text,
+                                   const Encoding& encoding) const;
 };
 
 [[nodiscard]] TextReader text_reader(const PredictJob& job);

@@ -93,7 +93,6 @@ class TextPredictor final : public Predictor {
   int64_t batch_size_;
   TextReader reader_;
   std::optional<Compiled<Tensor>> forward_;
-  int64_t truncated_ = 0;
 };
 
 Encoding TextPredictor::encode(const data::Corpus& corpus, const data::Example& example) const try {
@@ -106,10 +105,8 @@ std::vector<Prediction> TextPredictor::predict(const data::Corpus& corpus,
                                                std::span<const data::Example> examples,
                                                const Compiled<Tensor>& forward) {
   std::vector<Encoding> encodings;
-  for (const data::Example& example : examples) {
-    const Encoding& added = encodings.emplace_back(encode(corpus, example));
-    truncated_ += added.cut[0] + added.cut[1] > 0 ? 1 : 0;
-  }
+  encodings.reserve(examples.size());
+  for (const data::Example& example : examples) encodings.push_back(encode(corpus, example));
   std::vector<size_t> order(examples.size());
   std::iota(order.begin(), order.end(), size_t{0});
   std::ranges::stable_sort(order, {}, [&](size_t i) { return encodings[i].ids.size(); });
@@ -125,7 +122,7 @@ std::vector<Prediction> TextPredictor::predict(const data::Corpus& corpus,
     const size_t each = outputs.size() / batch.size();
     for (size_t row = 0; row < batch.size(); ++row) {
       const std::vector<std::string_view>& texts = examples[batch[row]].texts;
-      Prediction& prediction = predictions[batch[row]] = reader_.read(
+      Prediction& prediction = predictions[batch[row]] = reader_.predict(
           std::span(outputs).subspan(row * each, each), texts[0], encodings[batch[row]]);
       prediction.input =
           texts.size() == 1 ? std::string(texts[0]) : fmt::format("{}\t{}", texts[0], texts[1]);
@@ -137,7 +134,6 @@ std::vector<Prediction> TextPredictor::predict(const data::Corpus& corpus,
 void TextPredictor::run(const PredictInputs& inputs, Seat& seat,
                         const OnPrediction& on_prediction) {
   const std::vector<data::Corpus> corpora = read_inputs(inputs, job_, reader_.usual);
-  truncated_ = 0;
   int64_t texts = 0;
   int64_t bytes = 0;
   for (const data::Corpus& corpus : corpora) {
@@ -157,15 +153,18 @@ void TextPredictor::run(const PredictInputs& inputs, Seat& seat,
   });
   const UseDevice host(host_of(options.device.value()));
   if (!forward_) forward_ = compiled(packing(options, texts / batch_size_));
+  int64_t truncated = 0;
   for (const data::Corpus& corpus : corpora) {
     for (std::span<const data::Example> rest = corpus.examples; !rest.empty();) {
       const auto some = rest.first(std::min(rest.size(), kTextsAtOnce));
-      for (const Prediction& prediction : predict(corpus, some, *forward_))
+      for (const Prediction& prediction : predict(corpus, some, *forward_)) {
+        truncated += prediction.truncated ? 1 : 0;
         on_prediction(prediction);
+      }
       rest = rest.subspan(some.size());
     }
   }
-  note_truncated(job_.on_notice, truncated_, texts, max_length);
+  note_truncated(job_.on_notice, truncated, texts, max_length);
 }
 
 }  // namespace
@@ -194,6 +193,13 @@ Tensors TextReader::batch_of(std::span<const Encoding* const> encodings) const {
   Tensors inputs = data::pad_rows(ids, encoder.pad_id, encoder.max_length);
   inputs.push_back(data::pad_rows(types, 0, encoder.max_length).front());
   return inputs;
+}
+
+Prediction TextReader::predict(std::span<const float> outputs, std::string_view text,
+                               const Encoding& encoding) const {
+  Prediction prediction = read(outputs, text, encoding);
+  prediction.truncated = encoding.cut[0] + encoding.cut[1] > 0;
+  return prediction;
 }
 
 TextReader text_reader(const PredictJob& job) {
