@@ -116,6 +116,14 @@ TEST_F(OnRanks, CtrlCSavesAndAFullDiskOnOneRankLosesNothing) {
   EXPECT_THAT(files_in(folder / "run"), testing::IsSupersetOf(before));
 }
 
+TEST_F(OnRanks, CtrlCBeforeTheRanksExistIsNotLost) {
+  Process job(folder, train("--ranks 2 --epochs 100000 --out run"));
+  while (job.running() && processes("HWLOC_COMPONENTS").empty()) std::this_thread::yield();
+  job.send(SIGINT);
+  EXPECT_THAT(job.finish().status, testing::AnyOf(130, -SIGINT));
+  expect_none_left();
+}
+
 TEST_F(OnRanks, AKilledRankEndsThemAll) {
   const Outcome outcome = after_signal_to_rank_1(SIGKILL, "");
   EXPECT_EQ(outcome.status, 137);
@@ -133,6 +141,19 @@ TEST_F(OnRanks, OtherFlagsOnOneRankAreNamedOnce) {
                               {.before = fmt::format("{} -n 1", kMpirun)});
   EXPECT_THAT(outcome, refused("rank 1 was given another job: the learning rate (--lr) is 0.5"));
   EXPECT_FALSE(path_exists(folder / "run"));
+}
+
+TEST_F(OnRanks, MergingOnOneRankAloneIsRefused) {
+  std::string text;
+  for (int i = 0; i < 300; ++i) text += fmt::format("word {} ", i);
+  put("a.txt", text);
+  const std::string flags = " --data a.txt --max-length 8 --steps 1 --device cpu --threads 1";
+  succeed("train gpt2 --layers 1 --width 8 --heads 1 --vocabulary 400 --out base" + flags);
+  const std::string job = "train base --lora 2 --out run" + flags;
+  const Outcome outcome = run(fmt::format("{0} : -n 1 impel {0} --merge", job),
+                              {.before = fmt::format("{} -n 1", kMpirun)});
+  EXPECT_EQ(outcome.status, 2);
+  EXPECT_THAT(outcome.err, HasSubstr("rank 1 was given another job: --merge is given"));
 }
 
 TEST_F(OnRanks, ALauncherThatMpiCannotJoinIsAnErrorAndNotManyRuns) {

@@ -1,5 +1,8 @@
 // KServe's protocol and the server's limits, on a graph that looks up rows.
 #include <fmt/core.h>
+#include <sys/resource.h>
+#include <sys/select.h>
+#include <unistd.h>
 
 #include <future>
 
@@ -143,6 +146,19 @@ TEST_F(Protocol, BoundsBodiesWaitsAndConnections) {
     socket.send(fmt::format("POST {} HTTP/1.1\r\nContent-Length: 9\r\n\r\n{{", kInfer));
   EXPECT_THAT(get("/v2"), answered(503, "too many connections"));
   EXPECT_THAT(slow[0].finish(), answered(408));
+}
+
+TEST_F(Protocol, AnswersOnDescriptorsThatSelectCannotWatch) {
+  rlimit files{};
+  ASSERT_EQ(getrlimit(RLIMIT_NOFILE, &files), 0);
+  files.rlim_cur = rlim_t{2} * FD_SETSIZE;
+  if (setrlimit(RLIMIT_NOFILE, &files) != 0) GTEST_SKIP() << "too few files may be open";
+  // The server inherits these, so its own come after them.
+  std::vector<int> held{dup(STDERR_FILENO)};
+  while (held.back() >= 0 && held.back() < FD_SETSIZE + 16) held.push_back(dup(STDERR_FILENO));
+  start();
+  for (const int descriptor : held) close(descriptor);
+  EXPECT_THAT(post_json(kInfer, lookup({1})), answered(200, "1.5"));
 }
 
 }  // namespace
