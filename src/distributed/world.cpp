@@ -104,8 +104,8 @@ int share_of_cores(runtime::Team& machine) {
 
 const mpi::Table& load_table(int launched) {
   try {
-    const auto& table = *static_cast<const mpi::Table*>(load_module(
-        "mpi", mpi::kTableSymbol, "install Open MPI (libopenmpi-dev) and build Impel again"));
+    const auto& table = *static_cast<const mpi::Table*>(
+        load_module("mpi", mpi::kTableSymbol, {"Open MPI (openmpi-bin)", "libopenmpi-dev"}));
     if (table.version != mpi::kTableVersion) fail("its MPI module is of another Impel");
     return table;
   } catch (const Error& error) {

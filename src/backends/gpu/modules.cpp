@@ -21,12 +21,12 @@ Opened& opened() {
 }
 
 const ModuleTable& table_of(std::string_view module) {
-  const char* cure =
+  const ModuleAdvice advice =
       module == "cuda"
-          ? "run scripts/setup-cuda, and build again"
-          : "install the OpenCL loader (ocl-icd-libopencl1, and ocl-icd-opencl-dev to build)";
+          ? ModuleAdvice{"libfmt", "what scripts/setup-cuda installs"}
+          : ModuleAdvice{"the OpenCL loader (ocl-icd-libopencl1)", "ocl-icd-opencl-dev"};
   const auto& table =
-      *static_cast<const ModuleTable*>(load_module(module, runtime::kModuleSymbol, cure));
+      *static_cast<const ModuleTable*>(load_module(module, runtime::kModuleSymbol, advice));
   if (table.version != runtime::kModuleVersion) {
     fail("libimpel_{}.so is of version {}, and this Impel needs {}; install the two together",
          module, table.version, runtime::kModuleVersion);

@@ -36,7 +36,7 @@ struct Setback {
 
 const Module& loaded_module() try {
   static const auto& module = *static_cast<const Module*>(
-      load_module("http", kModuleSymbol, "install libcurl and OpenSSL"));
+      load_module("http", kModuleSymbol, {.needs = "libcurl (libcurl4) and OpenSSL"}));
   if (module.version != kModuleVersion) fail("libimpel_http.so is of another version of Impel");
   return module;
 } catch (const Error& error) {

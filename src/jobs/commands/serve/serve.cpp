@@ -41,7 +41,7 @@ std::string name_for(const ServeJob& job) {
 
 std::unique_ptr<http::Listener> listen_for(const ServeJob& job) {
   const auto& module = *static_cast<const http::ListenerModule*>(
-      load_module("listener", http::kListenerSymbol, "install cpp-httplib"));
+      load_module("listener", http::kListenerSymbol, {.needs = "cpp-httplib"}));
   if (module.version != http::kListenerVersion)
     fail("libimpel_listener.so is of another version of Impel");
   auto listener = module.open(job.host, job.port, {job.connections, job.body_bytes, job.timeout});
