@@ -14,6 +14,7 @@ from impel._core import Diverged, Error, InternalError, RunError
 from impel.options import (
     EvaluateOptions,
     GenerateOptions,
+    LoadAndGenerateOptions,
     LoadOptions,
     Path,
     PlanOptions,
@@ -86,7 +87,7 @@ class Model:
         self,
         prompt: str | Chat,
         *,
-        on_text: Callable[[str], None] | None = None,
+        on_text: Callable[[str], object] | None = None,
         **options: Unpack[GenerateOptions],
     ) -> Result:
         """Continues a text, or answers a chat: a list of `{"role": ..., "content": ...}`.
@@ -116,7 +117,7 @@ def train(
     model: Path,
     data: Data,
     *,
-    on_epoch: Callable[[Result], None] | None = None,
+    on_epoch: Callable[[Result], object] | None = None,
     quiet: bool = False,
     **options: Unpack[TrainOptions],
 ) -> Result:
@@ -153,12 +154,15 @@ def generate(
     model: Path,
     prompt: str | Chat,
     *,
-    on_text: Callable[[str], None] | None = None,
+    on_text: Callable[[str], object] | None = None,
     quiet: bool = False,
-    **options: Unpack[GenerateOptions],
+    **options: Unpack[LoadAndGenerateOptions],
 ) -> Result:
-    """`load`, and then `Model.generate`. To choose a device or to quantise, call those."""
-    return load(model, quiet=quiet).generate(prompt, on_text=on_text, **options)
+    """`load`, and then `Model.generate`."""
+    rest: dict[str, Any] = dict(options)
+    of_load = LoadAndGenerateOptions.__optional_keys__ - GenerateOptions.__optional_keys__
+    loading = {name: rest.pop(name) for name in of_load if name in rest}
+    return load(model, quiet=quiet, **loading).generate(prompt, on_text=on_text, **rest)
 
 
 def plan(

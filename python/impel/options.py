@@ -96,11 +96,14 @@ class EvaluateOptions(_Preparing, _Targets, total=False):
     beams: int
 
 
-class LoadOptions(_Preparing, total=False):
+class _Loading(_Execution, total=False):
+    quantize: Literal["bf16", "int8", "int4"]
+
+
+class LoadOptions(_Preparing, _Loading, total=False):
     embed: bool
     threshold: float
     overlap: float
-    quantize: Literal["bf16", "int8", "int4"]
 
 
 class GenerateOptions(TypedDict, total=False):
@@ -116,6 +119,10 @@ class GenerateOptions(TypedDict, total=False):
     stop: Names
     stop_ids: Sequence[int]
     batch_size: int
+
+
+class LoadAndGenerateOptions(_Loading, GenerateOptions, total=False):
+    pass
 
 
 class PlanOptions(_Reading, _Training, total=False):

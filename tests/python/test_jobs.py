@@ -241,6 +241,9 @@ def test_text_is_written_as_the_command_writes_it(command):
     both = model.generate_batch([[{"role": "user", "content": "hi"}], "so"], max_tokens=5)
     assert both[0]["tokens"] == want["tokens"]
     assert both[1] == model.generate("so", max_tokens=5)
+    assert both[1] == impel.generate(chat, "so", max_tokens=5, quantize="int8", device="cpu")
+    with pytest.raises(impel.Error, match="nowhere"):
+        impel.generate(chat, "so", device="nowhere")
 
 
 def test_samples_differ_unless_there_is_a_seed():
