@@ -16,7 +16,7 @@ include(cmake/Targets.cmake)
 
 # impel::engine: tensors, nn, safetensors, checkpoints, data sets, the loader and the trainer.
 find_package(nlohmann_json REQUIRED)
-impel_find_needs(engine)
+impel_find_needs(engine REQUIRED)
 impel_library(engine
   TREES src/base src/ir src/compiler src/runtime
     src/backends/cpu src/backends/gpu src/backends/reference src/tensor src/nn
@@ -53,11 +53,11 @@ if(NOT IMPEL_BUILD_COMPONENTS)
 endif()
 
 # impel::readers: IDX and NumPy data sets, and PNG and JPEG images.
-impel_find_needs(readers)
+impel_find_needs(readers REQUIRED)
 impel_library(readers
   TREES src/data/arrays src/data/idx src/data/image
   PUBLIC impel::engine
-  PRIVATE hwy::hwy JPEG::JPEG PkgConfig::EXIF PkgConfig::ZIP PNG::PNG ZLIB::ZLIB)
+  PRIVATE hwy::hwy JPEG::JPEG PNG::PNG ZLIB::ZLIB PkgConfig::IMPEL_libexif PkgConfig::IMPEL_libzip)
 
 include(cmake/Hub.cmake)
 include(cmake/Onnx.cmake)
@@ -65,7 +65,7 @@ include(cmake/Text.cmake)
 
 # What language and image models share in reading their checkpoints. It has no public header.
 impel_library(pretrained TREES src/models/pretrained PUBLIC impel::hub impel::text
-  PRIVATE PkgConfig::UTF8PROC)
+  PRIVATE PkgConfig::IMPEL_libutf8proc)
 
 # impel::vision: ResNets and vision transformers.
 impel_library(vision

@@ -24,6 +24,16 @@ constexpr const char* kExamples = R"(Examples:
 
 'impel COMMAND --help' lists a command's options.)";
 
+struct HelpFormat : CLI::Formatter {
+  std::string make_option_opts(const CLI::Option* option) const override {
+    std::string text = Formatter::make_option_opts(option);
+    // A flag's own placeholder shows whether it takes several values.
+    const size_t dots = text.find(" ...");
+    if (!option->get_positional() && dots != std::string::npos) text.erase(dots, 4);
+    return text + ' ';  // The manual page knows the description by the two spaces before it.
+  }
+};
+
 const Command* first_command_in(std::span<const std::string> words) {
   for (const std::string_view word : words) {
     for (const Command* command : kCommands) {
@@ -109,7 +119,7 @@ Arguments::Arguments(int argc, const char* const* argv) : parser_(std::make_uniq
   parser_->command = first_command_in(std::span(parser_->words).subspan(std::min(argc, 1)));
   CLI::App& app = parser_->app;
   app.footer(kExamples)->require_subcommand(0, 1);
-  app.get_formatter()->label("SUBCOMMAND", "COMMAND");
+  app.formatter(std::make_shared<HelpFormat>())->get_formatter()->label("SUBCOMMAND", "COMMAND");
   app.set_version_flag("--version", fmt::format("impel {}", version()));
   for (const Command* command : kCommands) {
     CLI::App* options = app.add_subcommand(command->name, command->summary);

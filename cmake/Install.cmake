@@ -1,5 +1,5 @@
 # `cmake --install` and `cpack`; see docs/installing.md. The install components are "program",
-# "library" and, for the archive alone, "bundled".
+# "library" and, for the archive and the wheel, "bundled".
 if(NOT IMPEL_INSTALL)
   return()
 endif()
@@ -47,12 +47,13 @@ function(impel_install_program)
   set_target_properties(impel PROPERTIES INSTALL_RPATH $ORIGIN/../${module_folder})
   # The older kind of run path also serves the libraries that the bundled ones need.
   target_link_options(impel PRIVATE LINKER:--disable-new-dtags)
-  install(TARGETS impel impel_listener RUNTIME_DEPENDENCY_SET needed
+  install(TARGETS impel impel_listener
     RUNTIME COMPONENT program LIBRARY DESTINATION ${module_folder} COMPONENT program)
   install(FILES packaging/completion.bash RENAME impel
     DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions COMPONENT program)
   install(FILES LICENSE README.md TYPE DOC COMPONENT program)
-  install(DIRECTORY docs TYPE DOC COMPONENT program)
+  # The manual, and all that it links to.
+  install(DIRECTORY docs data examples include TYPE DOC COMPONENT program)
 
   # The page is made of the program's own help, so the program must run here.
   if(NOT CMAKE_CROSSCOMPILING AND NOT IMPEL_SANITIZE)
@@ -62,11 +63,13 @@ function(impel_install_program)
       DESTINATION ${CMAKE_INSTALL_MANDIR}/man1 COMPONENT program)
   endif()
 
-  # The archive brings the libraries that a bare system lacks. Those that take security updates
-  # or belong to a driver stay the system's.
-  install(RUNTIME_DEPENDENCY_SET needed
-    PRE_EXCLUDE_REGEXES "^(ld-linux.*|lib(c|m|gcc_s|stdc\\+\\+|ssl|crypto|z|bz2))\\.so"
-    LIBRARY DESTINATION ${module_folder} COMPONENT bundled EXCLUDE_FROM_ALL)
+  install(CODE "
+    set(program [[$<TARGET_FILE:impel>]])
+    set(module [[$<TARGET_FILE:impel_listener>]])
+    set(library_folder [[${module_folder}]])
+    set(licence_folder [[${CMAKE_INSTALL_DOCDIR}/licences]])
+    include([[${PROJECT_SOURCE_DIR}/packaging/bundle.cmake]])"
+    COMPONENT bundled EXCLUDE_FROM_ALL)
 endfunction()
 
 impel_install_library()

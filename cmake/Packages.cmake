@@ -16,6 +16,10 @@ set(CPACK_DEBIAN_PACKAGE_SECTION science)
 set(CPACK_DEBIAN_PROGRAM_PACKAGE_NAME impel)
 set(CPACK_DEBIAN_PROGRAM_PACKAGE_SHLIBDEPS ON)
 set(CPACK_DEBIAN_PROGRAM_PACKAGE_DEPENDS ca-certificates)
+if(TARGET impel_mpi)
+  # It has mpirun, which --ranks and --gpus start.
+  string(APPEND CPACK_DEBIAN_PROGRAM_PACKAGE_DEPENDS ", openmpi-bin")
+endif()
 set(CPACK_DEBIAN_LIBRARY_PACKAGE_NAME libimpel-dev)
 string(JOIN ", " CPACK_DEBIAN_LIBRARY_PACKAGE_DEPENDS "impel (= ${PROJECT_VERSION})" pkg-config
   libexif-dev libfmt-dev libhwy-dev libjpeg-dev libpcre2-dev libpng-dev libprotobuf-dev

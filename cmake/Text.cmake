@@ -1,6 +1,6 @@
 # impel::text: tokenizers.
-impel_find_needs(text)
+impel_find_needs(text REQUIRED)
 impel_library(text
   TREES src/text
   PUBLIC impel::engine
-  PRIVATE PkgConfig::PCRE2 PkgConfig::UTF8PROC)
+  PRIVATE PkgConfig::IMPEL_libpcre2-8 PkgConfig::IMPEL_libutf8proc)
